@@ -1,17 +1,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "api/errors.hpp"
 #include "api/network.hpp"
+#include "api/outputs.hpp"
 #include "graph/base/error.hpp"
-#include "runtime/format/replacing_file.hpp"
 
 namespace nt {
 
 Compiled build_network(const nettune::Network::State& network, const nettune::CompileOptions& options) {
   const std::vector<WeightedTask>& tasks = network.partition.tasks;
+  if (options.jobs < 0) throw InputError("--jobs cannot be negative");
   Builder builder({.jobs = options.jobs});
   const Knowledge knowledge = gather_knowledge(tasks, options, builder);
   const Kernels kernels = build_kernels(tasks, knowledge.target, knowledge.log_or_null(), knowledge.wanted, builder);
@@ -23,21 +23,9 @@ Compiled build_network(const nettune::Network::State& network, const nettune::Co
     std::string message = fmt::format("{} of {} tasks have no tuned schedule, which --strict forbids{}", defaults,
                                       tasks.size(), fallback_lines(report.tasks));
     for (const std::string& warning : report.warnings) message += "\n  " + warning;
-    throw Failure(message + "\n  tune them with nettune tune, or compile without --strict");
+    throw Failure(message + "\n  tune them first, or leave out --strict");
   }
   return {kernels, report};
-}
-
-void check_output(const std::string& path, const nettune::Network::State& network,
-                  const std::vector<std::string>& logs) {
-  check_not_an_input(path, {network.source, network.source + "/saved_model.pb"});
-  std::error_code ignored;
-  for (const auto& file : std::filesystem::directory_iterator(network.source + "/variables", ignored)) {
-    check_not_an_input(path, {file.path()});
-  }
-  check_not_an_input(path, network.weight_files);
-  check_not_an_input(path, logs);
-  const runtime::ReplacingFile writable(path);
 }
 
 nettune::CompileReport describe_kernels(const std::vector<WeightedTask>& tasks, const Kernels& kernels,

@@ -4,6 +4,7 @@
 #include "api/network.hpp"
 #include "api/te/nodes.hpp"
 #include "frontend/load.hpp"
+#include "graph/base/error.hpp"
 #include "graph/base/unknown_name.hpp"
 #include "models/models.hpp"
 
@@ -30,7 +31,10 @@ nettune::Network import_with(const std::string& source, const nettune::ImportOpt
 nettune::Network import_network(const std::string& model, const nettune::ImportOptions& options) {
   namespace fs = std::filesystem;
   std::error_code ignored;
-  if (!is_builtin(model) || fs::is_regular_file(model, ignored) || fs::exists(model + "/saved_model.pb", ignored)) {
+  if (!is_builtin(model) && model.find_first_of("/.") == std::string::npos && !fs::exists(model, ignored)) {
+    throw InputError(model + " does not exist, as a file or as a built-in network\n  nettune models lists those");
+  }
+  if (!is_builtin(model) || fs::is_regular_file(model, ignored) || saved_model_in(model)) {
     return import_with(model, options, [&](const ImportOptions& own) { return load_model_file(model, own); });
   }
   const std::string refusal = "--shape, --output-name and --signature do not apply to the built-in network " + model +
@@ -43,9 +47,9 @@ nettune::Network import_network(const std::string& model, const nettune::ImportO
 }  // namespace
 
 nettune::Network network_of(std::string source, Graph graph, std::vector<std::string> notes) {
-  std::vector<std::string> weight_files = std::move(graph.weight_files);
+  std::vector<std::string> source_files = std::move(graph.source_files);
   return nettune::Network(std::make_shared<const nettune::Network::State>(nettune::Network::State{
-      std::move(source), std::move(weight_files), partition(std::move(graph)), std::move(notes)}));
+      std::move(source), std::move(source_files), partition(std::move(graph)), std::move(notes)}));
 }
 
 nettune::Network import_bytes(std::string_view bytes, const nettune::ImportOptions& options) {

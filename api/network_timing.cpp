@@ -2,19 +2,31 @@
 
 #include <algorithm>
 
+#include "opsched/measure/wire/median.hpp"
+
 namespace nt {
 namespace {
 
-/// A shorter run would be much disturbed by the other side's threads, which spin briefly before they sleep, and by
-/// the caches that it left.
-constexpr double needs_no_warming_ms = 15;
+/// After other work, a network needs a few runs to win the caches back, and the shorter it is, the more that shows.
+constexpr double warming_ms = 30;
+constexpr int most_warming_runs = 4;
+/// Where two loads of one model happen to lie in memory makes up smaller differences.
+constexpr double least_loss_factor = 1.05, least_loss_ms = 0.01;
+/// Of 20 pairs of equally fast networks, one side loses this share about once in 50 times.
+constexpr double least_lost_share = 0.75;
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
-}
+int warming_runs(double run_ms) { return static_cast<int>(std::min<double>(warming_ms / run_ms, most_warming_runs)); }
 
 }  // namespace
+
+double pair_ms(double run_ms) { return run_ms > 0 ? 2 * (warming_runs(run_ms) + 1) * run_ms : 0; }
+
+bool is_clearly_slower(double tuned_ms, const std::vector<double>& speedups) {
+  const double default_ms = tuned_ms * median(speedups);
+  const auto lost = std::ranges::count_if(speedups, [](double speedup) { return speedup < 1; });
+  return tuned_ms > std::max(default_ms * least_loss_factor, default_ms + least_loss_ms) &&
+         static_cast<double>(lost) >= least_lost_share * static_cast<double>(speedups.size());
+}
 
 NetworkTiming::NetworkTiming(const std::string& tuned, const std::string& defaults, int threads, const Host& host)
     : tuned_(tuned, threads, host), defaults_(defaults, threads, host) {
@@ -24,7 +36,8 @@ NetworkTiming::NetworkTiming(const std::string& tuned, const std::string& defaul
 
 void NetworkTiming::run_pair() {
   const auto time = [&](Runner& runner) {
-    if (times_.empty() || times_.back() < needs_no_warming_ms) runner.run();
+    const int runs = times_.empty() ? 1 : warming_runs(times_.back());
+    for (int run = 0; run < runs; ++run) runner.run();
     return runner.run();
   };
   const bool tuned_first = ratios_.size() % 2 == 0;

@@ -5,6 +5,11 @@
 
 namespace nt {
 
+/// What one pair of runs takes, with its warming.
+double pair_ms(double run_ms);
+/// Whether the tuned network lost by more than the timings' noise. A speedup is one pair's default time / tuned time.
+bool is_clearly_slower(double tuned_ms, const std::vector<double>& speedups);
+
 class NetworkTiming {
  public:
   /// Loads both model files. Throws InputError if no valid inputs can be generated.
@@ -16,6 +21,7 @@ class NetworkTiming {
   double tuned_ms() const;
   /// By the median of the pairs' ratios, which the host's slow spells do not disturb.
   double default_ms() const;
+  bool tuned_is_slower() const { return is_clearly_slower(tuned_ms(), ratios_); }
 
  private:
   Runner tuned_, defaults_;

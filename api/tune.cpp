@@ -9,6 +9,7 @@
 #include "api/errors.hpp"
 #include "api/network.hpp"
 #include "api/network_timing.hpp"
+#include "api/outputs.hpp"
 #include "graph/base/error.hpp"
 #include "opsched/measure/self_test.hpp"
 #include "taskscheduler/scheduler.hpp"
@@ -20,10 +21,10 @@ namespace fs = std::filesystem;
 using nettune::Network, nettune::TuneOptions, nettune::TuneReport;
 
 constexpr int network_pairs = 20;
-/// Beyond the error of so many pairs.
-constexpr double clearly_slower = 1.05;
 /// What the end of a run is expected to take: re-timing and building each task, and packing the weights twice.
 constexpr double closing_seconds_per_task = 0.14, closing_seconds_per_byte = 1.5e-8;
+/// A task is timed up to three more times, in at least 15 pairs each.
+constexpr double closing_runs_of_task = 90;
 /// Of a time budget, the most that is kept back for that.
 constexpr double most_closing_share = 0.4;
 
@@ -43,6 +44,17 @@ class ScratchFolder {
  private:
   std::string path_;
 };
+
+const char* stop_name(Stop stop) {
+  switch (stop) {
+    case Stop::time: return "time";
+    case Stop::trials: return "trials";
+    case Stop::plateau: return "plateau";
+    case Stop::tasks_stopped: return "tasks-stopped";
+    case Stop::interrupted: return "interrupted";
+  }
+  return "";
+}
 
 /// In order of first use, with the weights of equal tasks added up.
 std::vector<WeightedTask> merged_tasks(const std::vector<Network>& networks) {
@@ -101,8 +113,7 @@ class TuningRun {
     LogAppender log(options_.logs[0]);
     scheduler_.emplace(tasks_, *measurer_, std::exchange(known, {}), log, scheduling);
 
-    constexpr const char* stop_names[] = {"time", "trials", "plateau", "tasks-stopped", "interrupted"};
-    report_.stop = stop_names[static_cast<int>(scheduler_->run())];
+    report_.stop = stop_name(scheduler_->run());
     publish();
     finish();
     if (interrupted()) report_.stop = "interrupted";
@@ -119,7 +130,7 @@ class TuningRun {
   double seconds_left() const {
     const double closing = closing_seconds_per_task * static_cast<double>(tasks_.size()) +
                            closing_seconds_per_byte * static_cast<double>(weight_bytes(tasks_)) +
-                           2 * network_pairs * estimated_ms_ / 1000;
+                           closing_run_ms_ / 1000;
     return *options_.seconds - std::min(closing, most_closing_share * *options_.seconds) - elapsed();
   }
 
@@ -164,6 +175,7 @@ class TuningRun {
   void tabulate() {
     nettune::TaskTable& table = report_.table;
     table.estimated_ms = 0.0;
+    double tasks_ms = 0, network_ms = 0;
     for (size_t i = 0; i < tasks_.size(); ++i) {
       const WeightedTask& task = tasks_[i];
       if (i == table.tasks.size()) {
@@ -177,8 +189,10 @@ class TuningRun {
       row.status = public_status(progress.status);
       if (!progress.ms) table.estimated_ms.reset();
       if (table.estimated_ms) *table.estimated_ms += static_cast<double>(task.weight) * *progress.ms;
+      tasks_ms += progress.ms.value_or(0);
+      network_ms += static_cast<double>(task.weight) * progress.ms.value_or(0);
     }
-    estimated_ms_ = table.estimated_ms.value_or(0);
+    closing_run_ms_ = closing_runs_of_task * tasks_ms + network_pairs * pair_ms(network_ms);
     report_.trials = scheduler_->trials();
     report_.failed = scheduler_->failed();
     report_.seconds = elapsed();
@@ -214,7 +228,7 @@ class TuningRun {
       report_.measured_ms = report_.measured_ms.value_or(0) + timing.tuned_ms();
       report_.default_ms = report_.default_ms.value_or(0) + timing.default_ms();
     }
-    if (*report_.measured_ms > *report_.default_ms * clearly_slower) {
+    if (left_defaults_ && std::ranges::any_of(timings, &NetworkTiming::tuned_is_slower)) {
       warn(
           "the tuned network ran slower than with default schedules, though none of its tasks did\n"
           "  if the machine was busy, tune again with a new log; compiling without a log gives the defaults");
@@ -243,7 +257,10 @@ class TuningRun {
         const ScratchFolder folder;
         const std::string path = options_.output.empty() ? folder / "tuned.ntm" : options_.output;
         if (options_.output.empty()) write_model(partition, tuned, path);
-        write_model(partition, default_kernels(partition.tasks, builder), folder / "default.ntm");
+        const Kernels defaults = default_kernels(partition.tasks, builder);
+        left_defaults_ |=
+            !std::ranges::equal(tuned.choices, defaults.choices, {}, &Choice::schedule, &Choice::schedule);
+        write_model(partition, defaults, folder / "default.ntm");
         if (!runs_here() && !host) host = start_host(measurer_->release_worker());
         timings.emplace_back(path, folder / "default.ntm", knowledge.wanted.threads, host);
       } catch (const std::runtime_error& error) {
@@ -270,7 +287,8 @@ class TuningRun {
   std::unique_ptr<Measurer> measurer_;
   std::optional<TaskScheduler> scheduler_;
   TuneReport report_;
-  std::atomic<double> estimated_ms_ = 0;  ///< The report's, for the measurer's threads.
+  bool left_defaults_ = false;              ///< Whether any compiled task has another schedule than its default.
+  std::atomic<double> closing_run_ms_ = 0;  ///< Of the last timings. The measurer's threads read it.
 };
 
 }  // namespace

@@ -146,7 +146,7 @@ nettune::Network NetworkFlags::import_network() const {
 
 nettune::CompileOptions NetworkFlags::with_default_log() const {
   nettune::CompileOptions options = compile;
-  if (options.logs.empty() && std::filesystem::exists(default_log)) options.logs = {default_log};
+  if (options.logs.empty()) options.logs = nettune::default_logs();
   return options;
 }
 

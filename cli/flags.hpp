@@ -6,7 +6,7 @@
 
 namespace nt::cli {
 
-inline const std::string default_log = "nettune.jsonl";
+inline const std::string default_log = nettune::default_log;
 
 /// A whole number in [least, most]. Anything else is an InputError that starts with `what`.
 int64_t parse_integer(const std::string& what, std::string_view text, int64_t least, int64_t most);
@@ -27,7 +27,7 @@ Option json_option(bool& json);
 struct NetworkFlags {
   std::string model;
   nettune::ImportOptions import;
-  nettune::CompileOptions compile;
+  nettune::CompileOptions compile{.logs = {}};
   std::vector<std::string> workers;  ///< Of `tune`.
 
   /// The options that fill these in, followed by `more`.

@@ -9,7 +9,7 @@
 #include <sstream>
 #include <utility>
 
-#include "cli/reports.hpp"
+#include "cli/summaries.hpp"
 #include "cli/text.hpp"
 
 namespace nt::cli {

@@ -4,6 +4,23 @@
 #include "graph/base/error.hpp"
 
 namespace nt {
+namespace {
+
+/// Only a default can be chosen though the log has this against it.
+void check_not_wrong(const WeightedTask& task, size_t id, const std::string& fingerprint, const Log& log,
+                     const Setting& wanted) {
+  for (const auto& [setting, history] : nearest_histories(log, task.key, wanted)) {
+    for (const Trial& trial : history->trials) {
+      if (trial.outcome != Outcome::wrong_result || trial.fingerprint != fingerprint) continue;
+      throw Failure(
+          fmt::format("task {} ({}) has only its default schedule, which gave wrong results: {}\n"
+                      "  please report this with the log; compiling without the log uses that schedule anyway",
+                      id, task.task.name, trial.error));
+    }
+  }
+}
+
+}  // namespace
 
 Kernels build_kernels(const std::vector<WeightedTask>& tasks, const Target& target, const Log* log,
                       const Setting& wanted, Builder& builder) {
@@ -21,6 +38,9 @@ Kernels build_kernels(const std::vector<WeightedTask>& tasks, const Target& targ
     complete = true;
     for (size_t i = 0; i < tasks.size(); ++i) {
       const std::string& error = kernels.code.kernels[i].error;
+      if (error.empty() && log && kernels.choices[i].fallback) {
+        check_not_wrong(tasks[i], i, kernels.code.kernels[i].fingerprint, *log, wanted);
+      }
       if (error.empty()) continue;
       if (kernels.choices[i].fallback) {
         throw Failure(

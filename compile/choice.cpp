@@ -106,12 +106,10 @@ Choice choose_schedule(const std::string& key, const ScheduleSpace& space, const
   }
 
   std::string obstacle;
-  bool any_succeeded = false;
   for (const auto& [setting, history] : histories) {
-    for (const Standing& standing : rank_schedules(*history)) {
-      any_succeeded = true;
+    for (const Standing& standing : rank_confirmed(*history)) {
       // Past this point a schedule is not known to beat the default.
-      if (!standing.confirmed || standing.relative > 1) break;
+      if (standing.relative > 1) break;
       const Schedule& schedule = standing.trial->schedule;
       const auto failed = unbuildable.find(schedule);
       std::variant<Plan, Refusal> plan = failed == unbuildable.end() ? space.plan(schedule) : Refusal{failed->second};
@@ -123,7 +121,10 @@ Choice choose_schedule(const std::string& key, const ScheduleSpace& space, const
     return fall_back(Fallback::invalid_schedule,
                      "its logged schedules no longer apply (" + obstacle.substr(0, obstacle.find('\n')) + ")");
   }
-  if (any_succeeded) return fall_back(Fallback::not_in_log, "the log has trials, but no confirmed schedule");
+  for (const auto& [setting, history] : histories) {
+    if (rank_schedules(*history).empty()) continue;
+    return fall_back(Fallback::not_in_log, "the log has trials, but no confirmed schedule");
+  }
   return fall_back(Fallback::all_trials_failed, failure_summary(histories));
 }
 

@@ -134,7 +134,10 @@ Tensor add_input(Graph& graph, const std::string& name, DType type, const Shape&
 }
 
 Array require_constant(const Graph& graph, const Tensor& tensor, std::string_view role) {
-  if (graph.is_constant(tensor)) return graph.value(tensor);
+  if (graph.is_constant(tensor)) {
+    require_table(tensor.shape, role);
+    return graph.value(tensor);
+  }
   std::vector<bool> reached(graph.size());
   reached[tensor.id] = true;
   for (int id = tensor.id; id >= 0; --id) {

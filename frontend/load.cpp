@@ -54,14 +54,18 @@ void require_no_signature(const ImportOptions& options) {
 }
 
 Graph load_folder(const fs::path& folder, const ImportOptions& options) {
-  std::error_code ignored;
-  for (const char* name : {"saved_model.pb", "saved_model.pbtxt"}) {
-    if (fs::exists(folder / name, ignored)) return import_saved_model(folder / name, options);
-  }
+  if (const auto file = saved_model_in(folder)) return import_saved_model(*file, options);
   throw InputError(fmt::format("{} is a folder, but not a SavedModel: it has no saved_model.pb", folder.string()));
 }
 
 }  // namespace
+
+std::optional<fs::path> saved_model_in(const fs::path& folder) {
+  for (const char* name : {"saved_model.pb", "saved_model.pbtxt"}) {
+    if (std::error_code ignored; fs::exists(folder / name, ignored)) return folder / name;
+  }
+  return std::nullopt;
+}
 
 Graph load_model_file(const fs::path& path, const ImportOptions& options) {
   if (std::error_code ignored; fs::is_directory(path, ignored)) return load_folder(path, options);

@@ -12,4 +12,7 @@ namespace nt {
 Graph load_model_file(const std::filesystem::path& path, const ImportOptions& options = {});
 Graph load_model_bytes(std::string_view bytes, const ImportOptions& options = {});
 
+/// The file that makes a folder a SavedModel.
+std::optional<std::filesystem::path> saved_model_in(const std::filesystem::path& folder);
+
 }  // namespace nt

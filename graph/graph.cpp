@@ -6,6 +6,7 @@
 #include <map>
 
 #include "graph/base/error.hpp"
+#include "graph/base/limits.hpp"
 #include "graph/expr/interpreter.hpp"
 #include "graph/expr/rewrite.hpp"
 
@@ -14,11 +15,11 @@ namespace {
 
 /// Shape arithmetic is asked for again and again, and is far smaller than this. Weights are asked for once.
 constexpr int64_t largest_kept_value = 4096;
+/// Larger values are kept for a while: a loop that carries one would otherwise start over at every trip.
+constexpr int64_t recent_value_bytes = 16 << 20;
 
 /// NumPy's limit. The passes take time that grows faster than the rank.
 constexpr size_t largest_rank = 64;
-/// A few bytes of a model can describe a constant of any size, which folding would then write out.
-constexpr int64_t largest_folded_constant = int64_t{1} << 31;
 
 void check_bounds(const Shape& shape) {
   if (shape.size() > largest_rank) {
@@ -53,11 +54,7 @@ std::vector<Array> evaluate(const Graph& graph, const std::vector<int>& wanted,
     pending.pop_back();
     Entry& entry = entries[id];
     if (entry.uses++ > 0 || (entry.value = known(id))) continue;
-    if (const Tensor& tensor = graph.tensor(id);
-        graph.is_constant(tensor) && element_count(tensor.shape) > largest_folded_constant) {
-      throw InputError(fmt::format("the model computes a constant of shape {}, and the limit is 2^31 elements",
-                                   to_string(tensor.shape)));
-    }
+    if (const Tensor& tensor = graph.tensor(id); graph.is_constant(tensor)) require_writable_constant(tensor.shape);
     entry.sources = loaded_tensors(graph.stage(id)->body);
     pending.insert(pending.end(), entry.sources.begin(), entry.sources.end());
   }
@@ -109,7 +106,14 @@ void Graph::output(std::string name, const Tensor& tensor) { outputs_.push_back(
 Array Graph::value(const Tensor& tensor) const {
   ensure(is_constant(tensor), "the value of a tensor that is not constant is asked for");
   const auto keep = [&](int id, const Array& value) {
-    if (value.size() <= largest_kept_value) nodes_[id].value = value;
+    if (value.byte_count() > recent_value_bytes / 4) return;
+    nodes_[id].value = value;
+    if (value.size() <= largest_kept_value) return;
+    recent_.emplace_back(id, value.byte_count());
+    for (recent_bytes_ += recent_.back().second; recent_bytes_ > recent_value_bytes; recent_.pop_front()) {
+      recent_bytes_ -= recent_.front().second;
+      nodes_[recent_.front().first].value.reset();
+    }
   };
   return evaluate(*this, {tensor.id}, [&](int id) { return nodes_[id].value; }, keep)[0];
 }

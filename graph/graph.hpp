@@ -29,8 +29,8 @@ class Graph {
 
   /// Whether the tensor depends on no input.
   bool is_constant(const Tensor& tensor) const { return nodes_[tensor.id].constant; }
-  /// The values of a tensor that is_constant. Computed ones are folded on demand and not kept unless they are
-  /// small, so listing tasks touches no weights. Not for concurrent use.
+  /// The values of a tensor that is_constant. Computed ones are folded on demand and not kept for long unless they
+  /// are small, so listing tasks touches no weights. Not for concurrent use.
   Array value(const Tensor& tensor) const;
 
   const std::vector<Port>& inputs() const { return inputs_; }
@@ -41,8 +41,8 @@ class Graph {
   const Stage* stage(int id) const { return nodes_[id].stage.body ? &nodes_[id].stage : nullptr; }
   const std::string& label(int id) const { return nodes_[id].label; }
 
-  /// The files beside the model's own that constants were read from, which no output may replace.
-  std::vector<std::string> weight_files;
+  /// The files that belong to the model, besides the one that was named. No output may replace them.
+  std::vector<std::string> source_files;
 
  private:
   struct Node {
@@ -52,6 +52,9 @@ class Graph {
     mutable std::optional<Array> value;
   };
   std::deque<Node> nodes_;
+  mutable std::deque<std::pair<int, int64_t>>
+      recent_;  ///< The ids and bytes of large values that are kept, oldest first.
+  mutable int64_t recent_bytes_ = 0;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
 };

@@ -29,8 +29,8 @@ std::vector<double> sizes_of(const Task& task) {
 
 /// Nothing if the default is the best: then the history has nothing to teach.
 std::optional<Lesson> lesson_of(const History& history) {
-  const std::vector<Standing> ranking = rank_schedules(history);
-  if (ranking.empty() || !ranking[0].confirmed || ranking[0].trial->incumbent.empty()) return std::nullopt;
+  const std::vector<Standing> ranking = rank_confirmed(history);
+  if (ranking.empty() || ranking[0].trial->incumbent.empty()) return std::nullopt;
   Lesson lesson{ranking[0].trial->schedule};
   for (const Trial& trial : history.trials) {
     if (trial.incumbent.empty()) lesson.default_schedule = trial.schedule;

@@ -2,30 +2,18 @@
 
 #include <algorithm>
 #include <ranges>
-#include <set>
 
 #include "opsched/log/ranking.hpp"
 
 namespace nt {
 
 int64_t trials_since_gain(const History& history) {
-  // Only compared trials can be the best, and ranking just those is much quicker.
-  History compared{{}, history.comparisons};
-  std::set<std::string_view> ids;
-  for (const Comparison& comparison : history.comparisons) {
-    ids.insert(comparison.trial);
-    ids.insert(comparison.incumbent);
-  }
-  std::ranges::copy_if(history.trials, std::back_inserter(compared.trials), [&](const Trial& trial) {
-    const bool faulty = trial.outcome == Outcome::wrong_result || trial.outcome == Outcome::crash;
-    return faulty || trial.incumbent.empty() || ids.contains(trial.id);
-  });
-  const std::vector<Standing> ranking = rank_schedules(compared);
+  const std::vector<Standing> ranking = rank_confirmed(history);
   if (ranking.empty()) return 0;
   // The gain came with the first schedule that is about as good as the best.
   double gained_at = ranking[0].trial->at;
   for (const Standing& standing : ranking) {
-    if (!standing.confirmed || standing.relative * (1 - least_task_gain) > ranking[0].relative) break;
+    if (standing.relative * (1 - least_task_gain) > ranking[0].relative) break;
     gained_at = std::min(gained_at, standing.trial->at);
   }
   for (const Trial& trial : history.trials) {

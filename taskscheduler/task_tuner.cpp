@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "opsched/log/ranking.hpp"
+#include "opsched/measure/wire/median.hpp"
 
 namespace nt {
 namespace {
@@ -34,9 +35,7 @@ TaskTuner::TaskTuner(Workshop& workshop, const WeightedTask& task, Schedule defa
 }
 
 void TaskTuner::resume(const History& history) {
-  std::set<std::string> compared;
-  for (const Comparison& comparison : history.comparisons) compared.insert({comparison.trial, comparison.incumbent});
-  kept_.comparisons = history.comparisons;
+  kept_ = decisive_part(history);
   std::vector<Observation> observations;
   for (const Trial& trial : history.trials) {
     const bool ok = trial.outcome == Outcome::ok;
@@ -44,12 +43,11 @@ void TaskTuner::resume(const History& history) {
     failed_ += !ok;
     if (!trial.fingerprint.empty()) fingerprints_.insert(trial.fingerprint);
     if (!ok) observations.push_back({trial.schedule, INFINITY});
-    const bool faulty = trial.outcome == Outcome::wrong_result || trial.outcome == Outcome::crash;
-    if (faulty || trial.incumbent.empty() || compared.contains(trial.id)) kept_.trials.push_back(trial);
-    if (ok && trial.incumbent.empty() && trial.schedule == default_schedule_) {
+    if (trial.incumbent.empty() && trial.schedule == default_schedule_) {
       if (!default_ || trial.at >= default_->at) default_ = trial;
     }
   }
+  if (default_ && default_->outcome != Outcome::ok) default_.reset();
   std::vector<Standing> ranking = rank_schedules(history);
   if (!ranking.empty()) default_ms_ = ranking[0].ms / ranking[0].relative;
   std::ranges::stable_sort(ranking, {}, [](const Standing& standing) { return standing.trial->at; });
@@ -124,8 +122,7 @@ void TaskTuner::run_round(int64_t count) {
   barren_ = observations.empty() ? barren_ + count : 0;
   if (!incumbent_times.empty()) {
     // Other load only ever adds time, so the quietest round is the truest.
-    std::ranges::sort(incumbent_times);
-    default_ms_ = std::min(default_ms_, incumbent_times[incumbent_times.size() / 2] / relative_);
+    default_ms_ = std::min(default_ms_, median(incumbent_times) / relative_);
   }
 
   const double incumbent_relative = relative_;
@@ -211,8 +208,8 @@ void TaskTuner::keep(const Trial& trial) {
 void TaskTuner::choose_best() {
   best_.reset();
   runner_up_.reset();
-  for (const Standing& standing : rank_schedules(kept_)) {
-    if (!standing.confirmed || (best_ && (runner_up_ || standing.relative > relative_ * close_ratio))) break;
+  for (const Standing& standing : rank_confirmed(kept_)) {
+    if (best_ && (runner_up_ || standing.relative > relative_ * close_ratio)) break;
     if (!search_.is_legal(standing.trial->schedule)) continue;
     if (!best_) relative_ = standing.relative;
     (best_ ? runner_up_ : best_) = *standing.trial;

@@ -30,6 +30,22 @@ DType common_type(const api::Expr& a, const api::Expr& b) {
   return DType::i64;
 }
 
+api::Expr literal_of(Expr value) {
+  api::Expr::Node node = make_expr(std::move(value), {}).node();
+  node.is_literal = true;
+  return api::Expr(std::make_shared<const api::Expr::Node>(std::move(node)));
+}
+
+bool is_number(const api::Expr& x) { return x.node().is_literal && x.node().value->op == Op::constant; }
+
+/// Arithmetic on float literals alone gives a literal, in double precision.
+std::optional<api::Expr> on_literals(Op op, DType type, const std::vector<api::Expr>& operands) {
+  if (!is_float(type) || !std::ranges::all_of(operands, is_number)) return std::nullopt;
+  std::vector<Expr> values;
+  for (const api::Expr& operand : operands) values.push_back(converted(operand, DType::f64));
+  return literal_of(op == Op::rem ? ops::floor_remainder(values[0], values[1]) : apply(op, values));
+}
+
 /// Booleans count as 0 and 1.
 DType number_type(DType type) { return type == DType::boolean ? DType::i64 : type; }
 
@@ -58,6 +74,7 @@ std::optional<Range> bounds_of(Op op, const std::optional<Range>& a, const std::
 api::Expr arithmetic(Op op, const api::Expr& left, const api::Expr& right) {
   return with_public_errors([&] {
     const DType type = number_type(common_type(left, right));
+    if (const auto literal = on_literals(op, type, {left, right})) return *literal;
     const Expr a = converted(left, type), b = converted(right, type);
     const bool divides = op == Op::div || op == Op::rem;
     require(!divides || is_float(type) || b->op != Op::constant || b->integer != 0, "an integer is divided by zero");
@@ -77,6 +94,7 @@ api::Expr arithmetic(Op op, const api::Expr& left, const api::Expr& right) {
 api::Expr same_type(Op op, const api::Expr& left, const api::Expr& right) {
   return with_public_errors([&] {
     const DType type = common_type(left, right);
+    if (const auto literal = on_literals(op, type, {left, right})) return *literal;
     const Expr a = converted(left, type), b = converted(right, type);
     // As a range test, a border is decided once for a whole tile.
     if (const auto gap = op == Op::lt || op == Op::le ? index_arithmetic(Op::sub, b, a) : std::nullopt) {
@@ -88,17 +106,17 @@ api::Expr same_type(Op op, const api::Expr& left, const api::Expr& right) {
 }
 
 api::Expr unary(Op op, const api::Expr& x) {
-  return with_public_errors([&] { return make_expr(apply(op, {converted(x, working_type(x))}), {x}); });
+  return with_public_errors([&] {
+    if (const auto literal = on_literals(op, working_type(x), {x})) return *literal;
+    return make_expr(apply(op, {converted(x, working_type(x))}), {x});
+  });
 }
 
 api::Expr rounded(Op op, const api::Expr& x) { return is_float(working_type(x)) ? unary(op, x) : x; }
 
-api::Expr in_floats(const api::Expr& x) { return is_float(working_type(x)) ? x : api::cast(x, NETTUNE_FLOAT32); }
-
-api::Expr literal_of(Expr value) {
-  api::Expr::Node node = make_expr(std::move(value), {}).node();
-  node.is_literal = true;
-  return api::Expr(std::make_shared<const api::Expr::Node>(std::move(node)));
+api::Expr in_floats(const api::Expr& x) {
+  if (is_float(working_type(x))) return x;
+  return is_number(x) ? literal_of(converted(x, DType::f64)) : api::cast(x, NETTUNE_FLOAT32);
 }
 
 }  // namespace
@@ -140,8 +158,12 @@ DType working_type(const api::Expr& x) {
 
 Expr converted(const api::Expr& x, DType type) {
   const Expr& value = x.node().value;
+  if (x.node().is_literal && value->op == Op::select) {
+    const auto branch = [&](size_t i) { return converted(literal_of(value->args[i]), type); };
+    return select(value->args[0], branch(1), branch(2));
+  }
   const Expr result = cast(type, is_half(value.type()) && value.type() != type ? cast(DType::f32, value) : value);
-  if (x.node().is_literal && is_integer(value.type()) && is_integer(type)) {
+  if (is_number(x) && is_integer(value.type()) && is_integer(type)) {
     require(result->integer == value->integer && (value->integer >= 0 || is_signed_integer(type)),
             "the literal {} does not fit {}", value->integer, to_string(type));
   }
@@ -167,9 +189,13 @@ nettune_type Expr::type() const {
 
 Expr select(const Expr& condition, const Expr& if_true, const Expr& if_false) {
   return nt::with_public_errors([&] {
-    const nt::DType type = inner::common_type(if_true, if_false);
+    // A choice between literals is one too.
+    const bool is_literal = if_true.node().is_literal && if_false.node().is_literal;
+    nt::DType type = inner::common_type(if_true, if_false);
+    if (is_literal && is_float(type)) type = nt::DType::f64;
     const nt::Expr& test = condition.node().value;
     Expr::Node node{nt::select(test, inner::converted(if_true, type), inner::converted(if_false, type))};
+    node.is_literal = is_literal;
     node.scope.add(condition.node().scope);
     inner::add_guarded(node.scope, if_true, test, true);
     inner::add_guarded(node.scope, if_false, test, false);
@@ -207,6 +233,10 @@ Expr maximum(const Expr& a, const Expr& b) { return inner::same_type(Op::max, a,
 Expr pow(const Expr& base, const Expr& exponent) {
   return nt::with_public_errors([&] {
     const nt::DType type = inner::number_type(inner::common_type(base, exponent));
+    if (const auto literal = inner::on_literals(Op::pow, type, {base, exponent})) return *literal;
+    const std::optional<nt::Range>& bounds = exponent.node().bounds;
+    nt::ops::require(is_float(type) || !bounds || bounds->min >= 0,
+                     "an integer is raised to a negative power\n  make the base a float");
     return inner::make_expr(nt::ops::power(inner::converted(base, type), inner::converted(exponent, type)),
                             {base, exponent});
   });

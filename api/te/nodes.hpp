@@ -37,7 +37,7 @@ struct Scope {
 struct nettune::te::Expr::Node {
   nt::Expr value;  ///< Holds no reduction: each is a tensor of its own, which fusion puts back where it can.
   nt::te::Scope scope;
-  bool is_literal = false;
+  bool is_literal = false;  ///< A number, or a choice between numbers.
   std::optional<nt::Var> reduce_axis;
   std::optional<nt::Range> bounds;  ///< Of an integer, where they are known.
 };

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "cli/reports.hpp"
+#include "cli/summaries.hpp"
 #include "cli/text.hpp"
 #include "runtime/gpu/info.hpp"
 

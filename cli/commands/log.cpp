@@ -1,12 +1,10 @@
 #include <fmt/core.h>
 
-#include "api/network.hpp"
 #include "cli/flags.hpp"
 #include "cli/json.hpp"
 #include "cli/text.hpp"
 #include "graph/base/error.hpp"
-#include "opsched/log/ranking.hpp"
-#include "opsched/log/writer.hpp"
+#include "opsched/log/merge.hpp"
 
 namespace nt::cli {
 namespace {
@@ -22,20 +20,10 @@ void rewrite_logs(const LogArguments& arguments) {
   if (!best && arguments.action != "merge") {
     throw InputError("\"" + arguments.action + "\" is not an action on logs\n  the actions are best and merge");
   }
-  Log log = read_logs(arguments.logs);
-  if (log.has_newer_records) {
-    throw InputError(
-        "the logs hold records from a newer release of nettune, which rewriting would lose\n"
-        "  use that release, or join the logs with cat");
-  }
+  const MergedLog log = merge_logs(arguments.logs, arguments.output, best ? Keep::bests : Keep::all);
   tell("warning", log.warnings);
-  // Only a merge that has read every line loses nothing by replacing one of its inputs.
-  if (best || !log.warnings.empty()) check_not_an_input(arguments.output, arguments.logs);
-  if (best) keep_only_bests(log);
-  const int64_t trials = write_log(log, arguments.output);
-  if (arguments.json) return Json::object({{"tasks", log.tasks.size()}, {"trials", trials}}).print();
-  print(fmt::format("Wrote {}: {}, {}.\n", arguments.output, counted(std::ssize(log.tasks), "task"),
-                    counted(trials, "trial")));
+  if (arguments.json) return Json::object({{"tasks", log.tasks}, {"trials", log.trials}}).print();
+  print(fmt::format("Wrote {}: {}, {}.\n", arguments.output, counted(log.tasks, "task"), counted(log.trials, "trial")));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
+#include "api/outputs.hpp"
 #include "cli/report/page.hpp"
-#include "cli/reports.hpp"
+#include "cli/summaries.hpp"
 #include "runtime/format/replacing_file.hpp"
 
 namespace nt::cli {

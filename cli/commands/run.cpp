@@ -1,4 +1,5 @@
 #include "api/network.hpp"
+#include "api/outputs.hpp"
 #include "cli/arrays/npz.hpp"
 #include "cli/flags.hpp"
 #include "cli/inputs.hpp"
@@ -16,7 +17,7 @@ struct RunArguments {
 };
 
 void run_model(const RunArguments& arguments) {
-  check_not_an_input(arguments.outputs, {arguments.model, arguments.inputs});
+  check_replaceable(arguments.outputs, {arguments.model, arguments.inputs});
   Runner runner(arguments.model, arguments.threads, start_host(arguments.worker));
   runtime::ReplacingFile file(arguments.outputs);
   if (arguments.inputs.empty()) {

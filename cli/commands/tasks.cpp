@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "cli/reports.hpp"
+#include "cli/summaries.hpp"
 #include "cli/text.hpp"
 #include "graph/base/error.hpp"
 

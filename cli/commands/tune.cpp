@@ -7,7 +7,7 @@
 
 #include "api/network.hpp"
 #include "cli/progress.hpp"
-#include "cli/reports.hpp"
+#include "cli/summaries.hpp"
 #include "cli/text.hpp"
 #include "graph/base/error.hpp"
 

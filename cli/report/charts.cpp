@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cli/reports.hpp"
+#include "cli/summaries.hpp"
 
 namespace nt::cli {
 namespace {

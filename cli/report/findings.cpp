@@ -21,7 +21,7 @@ void add_events(int task, const History& history, const std::vector<Standing>& r
   for (const Trial& trial : history.trials) {
     const auto standing =
         std::ranges::find_if(ranking, [&](const Standing& one) { return one.trial->schedule == trial.schedule; });
-    events.push_back({trial.at, task, standing != ranking.end() && standing->confirmed ? standing->relative : 1});
+    events.push_back({trial.at, task, standing != ranking.end() ? standing->relative : 1});
   }
 }
 
@@ -64,8 +64,8 @@ Findings gather_findings(const std::vector<WeightedTask>& tasks, const Knowledge
         if (cause.example.empty()) cause.example = trial.error;
       }
       // The first history with a best schedule is the one that the table's latency comes from.
-      const std::vector<Standing> ranking = rank_schedules(*history);
-      if (task.default_ms || ranking.empty() || !ranking[0].confirmed) continue;
+      const std::vector<Standing> ranking = rank_confirmed(*history);
+      if (task.default_ms || ranking.empty()) continue;
       task.default_ms = ranking[0].ms / ranking[0].relative;
       findings.settings.insert(setting);
       add_events(summary.id, *history, ranking, events);

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "cli/report/charts.hpp"
-#include "cli/reports.hpp"
+#include "cli/summaries.hpp"
 #include "runtime/gpu/info.hpp"
 #include "runtime/version.hpp"
 

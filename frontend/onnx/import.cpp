@@ -6,6 +6,7 @@
 
 #include "frontend/onnx/operators.hpp"
 #include "frontend/onnx/order.hpp"
+#include "graph/base/limits.hpp"
 #include "graph/ops/elementwise.hpp"
 
 namespace nt::onnx {
@@ -13,9 +14,6 @@ namespace {
 
 using ops::require;
 
-/// Functions and subgraphs are expanded in place, so one that calls itself, or a vast loop, has to be stopped.
-constexpr int deepest_nesting = 100;
-constexpr int64_t most_nodes = 2'000'000;
 /// An error names the node that it came from, and the outermost of the calls that led there.
 constexpr int deepest_named_call = 3;
 
@@ -66,7 +64,7 @@ class Importer {
     for (const PortDef& port : outputs) {
       if (added.insert(port.name).second) add_output(port, scope.find(port.name));
     }
-    graph_.weight_files = model_.weight_files;
+    graph_.source_files = model_.weight_files;
     return std::move(graph_);
   }
 

@@ -128,7 +128,9 @@ class Reader {
   Array values(proto::SparseTensorProto& tensor) {
     const Array stored = values(*tensor.mutable_values());
     const Array places = values(*tensor.mutable_indices());
-    Array dense(stored.type(), Shape(tensor.dims().begin(), tensor.dims().end()));
+    const Shape shape(tensor.dims().begin(), tensor.dims().end());
+    require_writable_constant(shape);
+    Array dense(stored.type(), shape);
     const Shape extents = places.shape().size() == 1 ? Shape{dense.size()} : dense.shape();
     require(places.size() == stored.size() * extents.size(), "its sparse indices do not match its values");
     const int64_t width = byte_size(stored.type());

@@ -123,7 +123,13 @@ Graph import_saved_model(const std::filesystem::path& file, const ImportOptions&
   const tensorflow::Model model = tensorflow::read_saved_model(mapped.bytes(), file);
   ImportOptions options = given;
   const tensorflow::Ports ports = signature_ports(model, options);
-  return tensorflow::Importer(model, file.parent_path()).run(ports, options);
+  Graph graph = tensorflow::Importer(model, file.parent_path()).run(ports, options);
+  graph.source_files = {file};
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(file.parent_path() / "variables", ignored)) {
+    graph.source_files.push_back(entry.path());
+  }
+  return graph;
 }
 
 }  // namespace nt

@@ -1,4 +1,5 @@
 #include "frontend/tensorflow/walker.hpp"
+#include "graph/base/limits.hpp"
 
 #include <algorithm>
 #include <unordered_map>
@@ -7,10 +8,6 @@ namespace nt::tensorflow {
 namespace {
 
 using ops::require;
-
-/// Functions and loops are expanded in place, so one that calls itself, or never ends, has to be stopped.
-constexpr int deepest_nesting = 100;
-constexpr int64_t most_nodes = 2'000'000, most_steps = 100'000;
 
 /// Ends the whole walk, where any other error is one node's problem.
 struct TooLarge : InputError {

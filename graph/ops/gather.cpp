@@ -26,6 +26,7 @@ Tensor gather(Graph& graph, const Tensor& x, const Tensor& positions, int64_t ax
     return joined(joined(part(i, 0, along), {position}), part(i, end, std::ssize(i)));
   };
   if (graph.is_constant(positions) && is_signed_integer(positions.type)) {
+    require_table(positions.shape, "gathering by constant indices");
     std::vector<int64_t> table = graph.value(positions).integers();
     for (int64_t& position : table) {
       require(position >= -extent && position < extent, "index {} is out of range for an axis of {}", position, extent);

@@ -8,10 +8,13 @@
 namespace nt::ops {
 namespace {
 
-int64_t range_length(const Array& start, const Array& limit, const Array& step) {
+int64_t range_length(const Array& start, const Array& limit, const Array& step, DType quotient) {
   require(step.real(0) != 0, "the step cannot be 0");
-  double length = std::ceil((limit.real(0) - start.real(0)) / step.real(0));
-  if (!is_float(start.type())) {
+  double length = 0;
+  if (is_float(start.type())) {
+    const double distance = real_constant(start.type(), limit.real(0) - start.real(0))->real;
+    length = std::ceil(real_constant(quotient, distance / step.real(0))->real);
+  } else {
     // Wide enough for the difference of any two int64 values.
     const long double distance = static_cast<long double>(limit.integer(0)) - start.integer(0);
     length = static_cast<double>(std::ceil(distance / step.integer(0)));
@@ -27,10 +30,10 @@ Expr literal(const Array& value) {
 
 }  // namespace
 
-Tensor range(Graph& graph, const Array& start, const Array& limit, const Array& step) {
+Tensor range(Graph& graph, const Array& start, const Array& limit, const Array& step, DType quotient) {
   require(start.size() == 1 && limit.size() == 1 && step.size() == 1,
           "the start, the limit and the step must be scalars");
-  return graph.compute("", {range_length(start, limit, step)}, [&](const Indices& i) {
+  return graph.compute("", {range_length(start, limit, step, quotient)}, [&](const Indices& i) {
     return literal(start) + cast(start.type(), index_value(i[0])) * literal(step);
   });
 }

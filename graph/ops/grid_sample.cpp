@@ -5,10 +5,12 @@
 namespace nt::ops {
 namespace {
 
-/// Along one axis, for each grid point and tap: the position to read, and its weight.
+/// Along one axis, for each grid point and tap: the position to read, and its weight. Positions count from
+/// `margin` before the image, where a load gives zero.
 struct Taps {
   Tensor positions;
   Tensor weights;
+  int64_t margin = 0;
 };
 
 Expr reflect(const Expr& position, double extent, bool align_corners) {
@@ -34,19 +36,19 @@ Taps find_taps(Graph& graph, const Tensor& grid, int coordinate, const Tensor& x
     return unary(Op::floor, source(i)) + cast(grid.type, index_value(i[last] + 1 - count / 2));
   };
   const Shape shape = with(grid.shape, last, count);
+  const int64_t margin = outside == Outside::zeros ? 1 : 0;
   const Tensor positions = graph.compute("", shape, [&](const Indices& i) {
     const Expr place = outside == Outside::reflection ? reflect(tap(i), size, align_corners) : tap(i);
-    return clamp(cast(DType::i64, place), 0, size - 1);
+    return clamp(cast(DType::i64, place) + integer_constant(DType::i64, margin), 0,
+                 static_cast<double>(extent - 1 + 2 * margin));
   });
   const Tensor weights = graph.compute("", shape, [&](const Indices& i) {
     const Expr distance = unary(Op::abs, tap(i) - source(i));
-    Expr weight = count == 1 ? constant_like(distance, 1) : count == 2 ? 1 - distance : cubic_weight(distance, -0.75);
-    if (outside == Outside::zeros) {
-      weight = select(either(below(tap(i), 0), above(tap(i), size - 1)), constant_like(weight, 0), weight);
-    }
-    return cast(x.type, weight);
+    return cast(x.type, count == 1   ? constant_like(distance, 1)
+                        : count == 2 ? 1 - distance
+                                     : cubic_weight(distance, -0.75));
   });
-  return {positions, weights};
+  return {positions, weights, margin};
 }
 
 }  // namespace
@@ -69,7 +71,8 @@ Tensor grid_sample(Graph& graph, const Tensor& x, const Tensor& grid, Interpolat
     Expr weight;
     for (int axis = 0; axis < rank; ++axis) {
       const Indices entry = joined(joined({i[0]}, part(i, 2, rank + 2)), {vars[axis]});
-      source.push_back(lookup(load(taps[axis].positions, entry), x.shape[axis + 2]));
+      const int64_t margin = taps[axis].margin;
+      source.push_back(lookup(load(taps[axis].positions, entry), x.shape[axis + 2] + 2 * margin) - margin);
       weight = weight ? weight * load(taps[axis].weights, entry) : load(taps[axis].weights, entry);
     }
     return reduce(Reducer::sum, vars, load(x, source) * weight);

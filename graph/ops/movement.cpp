@@ -197,6 +197,7 @@ Tensor pad(Graph& graph, const Tensor& x, const Shape& before, const Shape& afte
       const int64_t first = std::max<int64_t>(0, -before[axis]);
       const int64_t kept = x.shape[axis] - first + std::min<int64_t>(0, after[axis]);
       require(kept > 0, "an empty axis can only be padded with a constant");
+      require_table({shape[axis]}, "the padded axis");
       std::vector<int64_t> table(shape[axis]);
       for (int64_t k = 0; k < shape[axis]; ++k) table[k] = first + padded_source(k - before[axis] - first, kept, mode);
       source[axis] = table_index(graph, table, i[axis], x.shape[axis]);

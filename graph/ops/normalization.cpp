@@ -37,6 +37,10 @@ Tensor inverse_deviation(Graph& graph, const Tensor& variance, double epsilon) {
 
 Tensor batch_norm(Graph& graph, const Tensor& x, const Tensor& scale, const Tensor& bias, const Moments& statistics,
                   double epsilon) {
+  if (x.rank() == 1) {  // One channel.
+    const Tensor column = reshape(graph, x, {x.shape[0], 1});
+    return reshape(graph, batch_norm(graph, column, scale, bias, statistics, epsilon), x.shape);
+  }
   require(x.rank() >= 2, "the input needs a batch and a channel axis, but its shape is {}", to_string(x.shape));
   const int end = scale.rank() > 1 ? x.rank() : 2;
   for (const Tensor* parameter : {&scale, &bias, &statistics.mean, &statistics.variance}) {

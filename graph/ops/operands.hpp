@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/base/error.hpp"
+#include "graph/base/limits.hpp"
 #include "graph/graph.hpp"
 
 namespace nt::ops {

@@ -67,7 +67,7 @@ Tensor max_pool_positions(Graph& graph, const Tensor& x, const Window& window, b
 
 Tensor average_pool(Graph& graph, const Tensor& x, const Window& window, bool count_padding) {
   const Shape shape = pooled_shape(x, window);
-  element_count(shape);
+  require_table(part(shape, 2, x.rank()), "counting each window's taps");
   std::vector<double> divisors{1};
   for (int axis = 0; axis < window.rank(); ++axis) {
     const std::vector<double> counts = tap_counts(window, axis, x.shape[axis + 2], shape[axis + 2], count_padding);

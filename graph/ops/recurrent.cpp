@@ -1,5 +1,6 @@
 #include "graph/ops/recurrent.hpp"
 
+#include "graph/base/limits.hpp"
 #include "graph/ops/matmul.hpp"
 #include "graph/ops/movement.hpp"
 
@@ -75,9 +76,6 @@ class Stepper {
   Index time_;
   Tensor fed_back_;
 };
-
-/// Unrolling costs several kernels for each step.
-constexpr int64_t most_steps = 100'000;
 
 void check(const Tensor& x, const RecurrentLayer& layer, const RecurrentState& state) {
   require_rank(x, 3, "the input");

@@ -44,6 +44,7 @@ Tensor filter_axis(Graph& graph, const std::string& label, const Tensor& x, cons
   const auto reach =
       static_cast<int64_t>(std::ceil((options.interpolation == Interpolation::linear ? 1 : 2) / squeeze));
   const Shape table_shape{std::ssize(along.sources), 2 * reach};
+  require_table(table_shape, "the resized axis");
   std::vector<int64_t> positions;
   std::vector<double> weights;
   for (const double given : along.sources) {

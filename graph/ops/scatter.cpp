@@ -7,12 +7,6 @@
 namespace nt::ops {
 namespace {
 
-Expr combined(Reducer reducer, const Expr& a, const Expr& b) {
-  if (reducer == Reducer::sum) return a + b;
-  if (reducer == Reducer::product) return a * b;
-  return reducer == Reducer::max ? maximum(a, b) : minimum(a, b);
-}
-
 /// Whether update number `update` along the axis goes to the place i.
 Expr lands_on(const Tensor& targets, const Indices& i, int axis, const Var& update) {
   return equal(load(targets, with(i, axis, update), integer_constant(DType::i64, -1)), index_value(i[axis]));
@@ -27,6 +21,7 @@ Tensor last_writers(Graph& graph, const Tensor& targets, const Shape& places, in
                     select(lands_on(targets, i, axis, update), index_value(update), index_value(-1)));
     });
   }
+  require_table(places, "scattering by constant indices");
   const Array known = graph.value(targets);
   const std::vector<int64_t> from = strides_of(targets.shape);
   const std::vector<int64_t> to = strides_of(places);
@@ -54,7 +49,7 @@ Tensor scatter(Graph& graph, const std::string& label, const Tensor& x, const Te
                            load(updates, with(i, axis, update)), identity_of(*combine, x.type)));
     });
     return graph.compute(label, x.shape,
-                         [&](const Indices& i) { return combined(*combine, load(x, i), load(arrivals, i)); });
+                         [&](const Indices& i) { return apply(combiner(*combine), {load(x, i), load(arrivals, i)}); });
   }
   const Tensor writers = last_writers(graph, targets, places, axis);
   return graph.compute(label, x.shape, [&](const Indices& i) {

@@ -1,10 +1,18 @@
 #include "graph/passes/dataflow.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "graph/expr/rewrite.hpp"
+#include "graph/expr/steps.hpp"
 
 namespace nt {
+namespace {
+
+/// Reshapes and transposes that do not cancel nest their divisions. Past this many terms a copy is cheaper.
+constexpr int largest_view_terms = 48;
+
+}  // namespace
 
 Dataflow make_dataflow(Graph graph) {
   std::set<int> outputs;
@@ -42,6 +50,35 @@ std::map<int, std::set<int>> find_users(const Dataflow& flow) {
     for (const int used : loaded_tensors(stage.body)) users[used].insert(id);
   }
   return users;
+}
+
+std::set<int> find_stepped_stages(const Dataflow& flow) {
+  std::set<int> stepped;
+  for (const auto& entry : flow.stages | std::views::reverse) {
+    const LiveStage& stage = entry.second;
+    for (const Expr& value : stepped.contains(entry.first) ? std::vector{stage.body} : stepped_values(stage.body)) {
+      visit(value, [&](const Expr& node) {
+        const bool is_sum = node->op == Op::reduce && node->reducer == Reducer::sum;
+        if (is_sum || node->op == Op::load) stepped.insert(is_sum ? entry.first : node->tensor.id);
+        return !is_sum;
+      });
+    }
+  }
+  return stepped;
+}
+
+int term_count(const Index& index) {
+  int count = 0;
+  for (const Term& term : index.terms()) count += 1 + (term.compound ? term_count(term.compound->operand) : 0);
+  return count;
+}
+
+bool is_view(const Stage& stage) {
+  if (stage.body->op == Op::constant) return true;
+  if (stage.body->op != Op::load || has_lookup(stage.body)) return false;
+  int terms = 0;
+  for (const Index& index : stage.body->indices) terms += term_count(index);
+  return terms <= largest_view_terms;
 }
 
 double evaluations(const Stage& stage, const Expr& load) {

@@ -25,6 +25,15 @@ void remove_dead_stages(Dataflow& flow);
 /// For each tensor, the stages that load it.
 std::map<int, std::set<int>> find_users(const Dataflow& flow);
 
+/// The stages whose result meets a step, such as a floor or a comparison, with no sum between. Rearranging their
+/// arithmetic could turn an exact 49 / 49 into 0.99999994, and its floor into 0.
+std::set<int> find_stepped_stages(const Dataflow& flow);
+
+/// Whether the stage only rearranges or pads another tensor, or is one value.
+bool is_view(const Stage& stage);
+/// The size of an index, with what its divisions nest.
+int term_count(const Index& index);
+
 /// How many times computing the stage evaluates `load`.
 double evaluations(const Stage& stage, const Expr& load);
 /// Whether the stage is a convolution, matrix product or overlapping window: a reduction that reads its data more

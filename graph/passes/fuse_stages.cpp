@@ -8,6 +8,8 @@ namespace {
 
 /// Bounds the time spent in fusing, and the code of one unrolled tile.
 constexpr int64_t largest_fused_nodes = 160;
+/// Each reshape that does not cancel multiplies the terms of an index, and the time of all that follows.
+constexpr int largest_fused_terms = 192;
 constexpr int no_anchor = -1;
 
 using Users = std::map<int, std::set<int>>;
@@ -58,6 +60,17 @@ bool can_inline(const Stage& producer, const Stage& user, const Expr& load) {
   return inside && !has_reduction(user) && !in_lookup(user, load);
 }
 
+bool has_huge_index(const Expr& expr) {
+  bool found = false;
+  visit(expr, [&](const Expr& node) {
+    int terms = 0;
+    for (const Index& index : node->indices) terms += term_count(index);
+    found = found || terms > largest_fused_terms;
+    return !found;
+  });
+  return found;
+}
+
 }  // namespace
 
 void fuse_stages(Dataflow& flow) {
@@ -74,7 +87,9 @@ void fuse_stages(Dataflow& flow) {
     std::vector<Expr> loads = find_all(user.body, Op::load);
     std::erase_if(loads, [wanted = id](const Expr& load) { return load->tensor.id != wanted; });
     if (loads.size() != 1 || !can_inline(producer, user, loads[0])) continue;
-    user.body = replace(user.body, loads[0], inline_load(producer, loads[0]));
+    const Expr inlined = inline_load(producer, loads[0]);
+    if (has_huge_index(inlined)) continue;
+    user.body = replace(user.body, loads[0], inlined);
     user.labels.merge(producer.labels);
     if (free_to_join) anchors[user_id] = anchors[id];
     for (const int used : loaded_tensors(producer.body)) {

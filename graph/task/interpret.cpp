@@ -11,6 +11,9 @@ namespace {
 
 using Positions = std::vector<int64_t>;
 
+/// So many are listed even of a small tensor. All of it, such as every row's maximum, may need all of a large one.
+constexpr double cheap_reads = 1 << 22;
+
 /// The elements of a tensor that are needed. Nothing means all of them.
 using Demand = std::optional<Positions>;
 
@@ -26,9 +29,8 @@ void add_reads(const Stage& stage, const Demand& wanted, const Expr& load, Deman
     }
   }
   const int64_t size = element_count(load->tensor.shape);
-  if (!wanted || has_lookup(load) || steps * static_cast<double>(wanted->size()) > 4.0 * static_cast<double>(size)) {
-    demand.reset();
-  }
+  const double most_reads = std::max(4.0 * static_cast<double>(size), cheap_reads);
+  if (!wanted || has_lookup(load) || steps * static_cast<double>(wanted->size()) > most_reads) demand.reset();
   if (!demand) return;
   Positions points;
   for (const int64_t position : *wanted) {

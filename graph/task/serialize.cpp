@@ -197,7 +197,11 @@ std::string serialize(const Task& task) {
 
 Task deserialize_task(std::string_view text) {
   try {
-    return read_task(json::parse(text));
+    const auto whole_numbers = [](int, json::parse_event_t, const json& value) {
+      if (value.is_number_float()) throw InputError(value.dump() + " is not a whole number");
+      return true;
+    };
+    return read_task(json::parse(text, whole_numbers));
   } catch (const std::bad_alloc&) {
     throw;
   } catch (const std::exception& error) {

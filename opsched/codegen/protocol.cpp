@@ -1,39 +1,40 @@
 #include "opsched/codegen/protocol.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "runtime/format/kernel_json.hpp"
 
 namespace nt {
 
-using nlohmann::json;
+using runtime::ExactJson, runtime::text_of;
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuTarget, api, precision, multiprocessors, block_threads, shared_bytes,
-                                   thread_registers, block_registers)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Target, name, triple, cpu, features, vector_bytes, vector_registers, l1_bytes,
-                                   l2_bytes, gpu)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Schedule, sketch, version, knobs)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BuilderRequest, action, target, task, schedule, symbol)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BuilderReply, error, bad_input, must_restart, target, kernel, fingerprint,
-                                   spilled_bytes)
+void to_json(ExactJson& object, const Knobs& knobs) {
+  object = ExactJson::object();
+  for (const auto& [name, value] : knobs) object[name] = value;
+}
 
-namespace {
-std::string text_of(const json& value) { return value.dump(-1, ' ', false, json::error_handler_t::replace); }
-}  // namespace
+void from_json(const ExactJson& object, Knobs& knobs) {
+  for (const auto& [name, value] : object.items()) knobs[name] = value;
+}
+
+NT_JSON_FIELDS(GpuTarget, api, precision, multiprocessors, block_threads, shared_bytes, thread_registers,
+               block_registers)
+NT_JSON_FIELDS(Target, name, triple, cpu, features, vector_bytes, vector_registers, l1_bytes, l2_bytes, gpu)
+NT_JSON_FIELDS(Schedule, sketch, version, knobs)
+NT_JSON_FIELDS(BuilderRequest, action, target, task, schedule, symbol)
+NT_JSON_FIELDS(BuilderReply, error, bad_input, must_restart, target, kernel, fingerprint, spilled_bytes)
 
 Message encode(const BuilderRequest& request) { return {text_of(request), request.objects}; }
 
 Message encode(const BuilderReply& reply) { return {text_of(reply), {reply.code}}; }
 
 BuilderRequest decode_builder_request(const Message& message) {
-  auto request = json::parse(message.json).get<BuilderRequest>();
+  auto request = ExactJson::parse(message.json).get<BuilderRequest>();
   request.objects = message.attachments;
   return request;
 }
 
 BuilderReply decode_builder_reply(const Message& message) {
   try {
-    auto reply = json::parse(message.json).get<BuilderReply>();
+    auto reply = ExactJson::parse(message.json).get<BuilderReply>();
     reply.code = message.attachments.at(0);
     return reply;
   } catch (const std::exception& error) {

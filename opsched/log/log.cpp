@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <fstream>
 #include <functional>
+#include <memory_resource>
 #include <unordered_set>
 
 #include "graph/base/error.hpp"
@@ -63,7 +64,8 @@ void for_each_line(const std::string& path, const std::function<bool(std::string
 /// Reads one file, and remembers what it could not use.
 class FileReader {
  public:
-  FileReader(const std::string& path, std::function<void(ParsedLine&)> keep) : path_(path), keep_(std::move(keep)) {}
+  FileReader(const std::string& path, std::function<void(ParsedLine&, std::string_view)> keep)
+      : path_(path), keep_(std::move(keep)) {}
 
   void read(bool whole) {
     for_each_line(path_, [&](std::string_view line, int64_t number) {
@@ -98,7 +100,7 @@ class FileReader {
       if (unreadable && !unreadable->newer) return false;
       is_ours_ = true;
       newer |= unreadable != nullptr;
-      if (!unreadable) keep_(parsed);
+      if (!unreadable) keep_(parsed, text);
       return true;
     };
     if (!take(line)) {
@@ -130,7 +132,7 @@ class FileReader {
   }
 
   std::string path_;
-  std::function<void(ParsedLine&)> keep_;
+  std::function<void(ParsedLine&, std::string_view)> keep_;
   bool is_ours_ = false;
   bool only_torn_ = true;  ///< Every skipped line starts as our records do.
   int64_t damaged_ = 0, newer_ = 0;
@@ -147,22 +149,26 @@ const History* Log::history(const std::string& key, const Setting& setting) cons
   return found == task->second.histories.end() ? nullptr : &found->second;
 }
 
-Log read_logs(const std::vector<std::string>& paths) {
+Log read_logs(const std::vector<std::string>& paths, const SeeRecord& see) {
   Log log;
-  std::unordered_set<std::string> ids;
+  std::pmr::monotonic_buffer_resource id_memory;  // Freed whole, so that it leaves no holes between the trials.
+  std::pmr::unordered_set<std::pmr::string> ids(&id_memory);
   const auto history_of = [&](const auto& record) -> History& {
     LoggedTask& logged = log.tasks[record.key];
     if (logged.task.key.empty()) logged.task.key = record.key;
     return logged.histories[record.setting];
   };
-  const auto keep = [&](ParsedLine& parsed) {
-    if (auto* trial = std::get_if<Trial>(&parsed)) {
-      if (ids.insert(trial->id).second) history_of(*trial).trials.push_back(std::move(*trial));
-    } else if (auto* comparison = std::get_if<Comparison>(&parsed)) {
-      if (ids.insert(comparison->id).second) history_of(*comparison).comparisons.push_back(std::move(*comparison));
-    } else if (auto* task = std::get_if<TaskRecord>(&parsed)) {
-      log.tasks[task->key].task = *task;
-    }
+  const auto keep = [&](ParsedLine& parsed, std::string_view text) {
+    auto* trial = std::get_if<Trial>(&parsed);
+    auto* comparison = std::get_if<Comparison>(&parsed);
+    const auto* task = std::get_if<TaskRecord>(&parsed);
+    const bool is_new = task ? log.tasks[task->key].task.definition != task->definition
+                             : ids.emplace(trial ? trial->id : comparison->id).second;
+    if (!is_new) return;
+    if (see) see(parsed, text);
+    if (task) log.tasks[task->key].task = *task;
+    if (trial) history_of(*trial).trials.push_back(std::move(*trial));
+    if (comparison) history_of(*comparison).comparisons.push_back(std::move(*comparison));
   };
   for (const std::string& path : paths) {
     FileReader reader(path, keep);
@@ -173,8 +179,15 @@ Log read_logs(const std::vector<std::string>& paths) {
   return log;
 }
 
+bool looks_like_log(const std::string& path) {
+  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return false;
+  std::string start(4096, '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return trimmed(start).starts_with(record_start) || start.find("\n" + std::string(record_start)) != std::string::npos;
+}
+
 void check_is_log(const std::string& path) {
-  FileReader(path, [](ParsedLine&) {}).read(false);
+  FileReader(path, [](ParsedLine&, std::string_view) {}).read(false);
 }
 
 }  // namespace nt

@@ -1,6 +1,7 @@
 // What a set of logs knows, in memory.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -29,9 +30,15 @@ struct Log {
   const History* history(const std::string& key, const Setting& setting) const;
 };
 
+using SeeRecord = std::function<void(const ParsedLine&, std::string_view text)>;
+
 /// Keeps every intact record, once however often it occurs. An empty file is an empty log. A file that is missing,
 /// or is not a nettune log, is an InputError.
-Log read_logs(const std::vector<std::string>& paths);
+/// `see`, if set, is shown each record that is kept, with its text.
+Log read_logs(const std::vector<std::string>& paths, const SeeRecord& see = {});
+
+/// Whether the path names a file that starts as a log does. It reads only that start.
+bool looks_like_log(const std::string& path);
 
 /// Refuses, as read_logs does, a file that is not a nettune log, but reads only as far as the first record.
 void check_is_log(const std::string& path);

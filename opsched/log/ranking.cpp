@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "graph/base/hash.hpp"
 
@@ -31,23 +32,33 @@ struct Node {
   std::optional<double> log_time;
   double least_ms = INFINITY;
   const Comparison* retiming = nullptr;
-  std::set<std::string_view> faulty_code;
+  std::vector<const Trial*> faults;
 };
 
-struct ScheduleHash {
+/// Lets a hash table of pointers tell schedules apart by their values.
+struct ByValue {
   size_t operator()(const Schedule* schedule) const {
     uint64_t hash = std::hash<std::string>()(schedule->sketch);
     for (const auto& [name, value] : schedule->knobs) hash = mix_hash(hash, value);
     return hash;
   }
+  bool operator()(const Schedule* a, const Schedule* b) const { return *a == *b; }
 };
 
 bool is_fault(const Trial& trial) { return trial.outcome == Outcome::wrong_result || trial.outcome == Outcome::crash; }
 
+/// A default's crash may have come from the machine, and a later success clears it: there is nothing to fall back on.
+bool is_discredited(const Node& node) {
+  return std::ranges::any_of(node.faults, [&](const Trial* fault) {
+    const bool cleared = fault->outcome == Outcome::crash && fault->incumbent.empty() && fault->at < node.trial->at;
+    return fault->fingerprint == node.trial->fingerprint && !cleared;
+  });
+}
+
 class RatioGraph {
  public:
-  explicit RatioGraph(const History& history) {
-    add_trials(history.trials);
+  RatioGraph(const History& history, const std::vector<const Trial*>& trials) {
+    add_trials(trials);
     std::vector<const Comparison*> comparisons;
     for (const Comparison& comparison : history.comparisons) comparisons.push_back(&comparison);
     std::ranges::stable_sort(comparisons, {}, &Comparison::at);
@@ -66,7 +77,7 @@ class RatioGraph {
   std::vector<Standing> standings() const {
     std::vector<Standing> result;
     for (const Node& node : nodes_) {
-      if (!node.trial || node.faulty_code.contains(node.trial->fingerprint)) continue;
+      if (!node.trial || is_discredited(node)) continue;
       result.push_back({node.trial, relative(node), node.retiming ? node.retiming->timing.ms : node.least_ms,
                         node.log_time.has_value()});
     }
@@ -75,24 +86,23 @@ class RatioGraph {
   }
 
  private:
-  void add_trials(const std::vector<Trial>& trials) {
-    const auto equal = [](const Schedule* a, const Schedule* b) { return *a == *b; };
-    std::unordered_map<const Schedule*, size_t, ScheduleHash, decltype(equal)> by_schedule(trials.size());
+  void add_trials(const std::vector<const Trial*>& trials) {
+    std::unordered_map<const Schedule*, size_t, ByValue, ByValue> by_schedule(trials.size());
     by_id_.reserve(trials.size());
-    for (const Trial& trial : trials) {
-      const auto [entry, is_new] = by_schedule.try_emplace(&trial.schedule, nodes_.size());
+    for (const Trial* trial : trials) {
+      const auto [entry, is_new] = by_schedule.try_emplace(&trial->schedule, nodes_.size());
       if (is_new) nodes_.emplace_back();
-      by_id_[trial.id] = entry->second;
+      by_id_[trial->id] = entry->second;
       Node& node = nodes_[entry->second];
-      if (is_fault(trial)) node.faulty_code.insert(trial.fingerprint);
-      if (trial.outcome != Outcome::ok) continue;
-      if (!node.trial || trial.at >= node.trial->at) node.trial = &trial;
-      node.least_ms = std::min(node.least_ms, trial.timing.ms);
-      if (trial.incumbent.empty()) defaults_.push_back(&trial);
+      if (is_fault(*trial)) node.faults.push_back(trial);
+      if (trial->outcome != Outcome::ok) continue;
+      if (!node.trial || trial->at >= node.trial->at) node.trial = trial;
+      node.least_ms = std::min(node.least_ms, trial->timing.ms);
+      if (trial->incumbent.empty()) defaults_.push_back(trial);
     }
-    for (const Trial& trial : trials) {
-      const Trial* latest = nodes_[by_id_[trial.id]].trial;
-      if (latest && latest->fingerprint != trial.fingerprint) stale_.insert(trial.id);
+    for (const Trial* trial : trials) {
+      const Trial* latest = nodes_[by_id_[trial->id]].trial;
+      if (latest && latest->fingerprint != trial->fingerprint) stale_.insert(trial->id);
     }
   }
 
@@ -163,24 +173,39 @@ class RatioGraph {
   std::set<std::string_view> stale_;  ///< Ids of trials whose schedule now gives other code.
 };
 
+/// Every trial of the schedules that are defaults, or were compared.
+std::vector<const Trial*> decisive_trials(const History& history) {
+  std::unordered_set<std::string_view> compared;
+  for (const Comparison& comparison : history.comparisons) compared.insert({comparison.trial, comparison.incumbent});
+  std::unordered_set<const Schedule*, ByValue, ByValue> schedules;
+  for (const Trial& trial : history.trials) {
+    if (trial.incumbent.empty() || compared.contains(trial.id)) schedules.insert(&trial.schedule);
+  }
+  std::vector<const Trial*> trials;
+  for (const Trial& trial : history.trials) {
+    if (schedules.contains(&trial.schedule)) trials.push_back(&trial);
+  }
+  return trials;
+}
+
 }  // namespace
 
-std::vector<Standing> rank_schedules(const History& history) { return RatioGraph(history).standings(); }
+std::vector<Standing> rank_schedules(const History& history) {
+  std::vector<const Trial*> trials;
+  for (const Trial& trial : history.trials) trials.push_back(&trial);
+  return RatioGraph(history, trials).standings();
+}
 
-void keep_only_bests(Log& log) {
-  for (auto& [key, logged] : log.tasks) {
-    for (auto& [setting, history] : logged.histories) {
-      std::set<std::string> compared;
-      for (const Comparison& comparison : history.comparisons)
-        compared.insert({comparison.trial, comparison.incumbent});
-      const auto matters = [&](const Trial& trial) { return trial.incumbent.empty() || compared.contains(trial.id); };
-      std::set<Schedule> kept;
-      for (const Trial& trial : history.trials) {
-        if (matters(trial)) kept.insert(trial.schedule);
-      }
-      std::erase_if(history.trials, [&](const Trial& trial) { return !kept.contains(trial.schedule); });
-    }
-  }
+std::vector<Standing> rank_confirmed(const History& history) {
+  std::vector<Standing> ranking = RatioGraph(history, decisive_trials(history)).standings();
+  std::erase_if(ranking, [](const Standing& standing) { return !standing.confirmed; });
+  return ranking;
+}
+
+History decisive_part(const History& history) {
+  History part{{}, history.comparisons};
+  for (const Trial* trial : decisive_trials(history)) part.trials.push_back(*trial);
+  return part;
 }
 
 }  // namespace nt

@@ -12,14 +12,17 @@ struct Standing {
   bool confirmed = false;        ///< A default, or compared at length. Otherwise `relative` rests on one short trial.
 };
 
-/// Each schedule that succeeded, once: the confirmed ones first, and the fastest first within both groups. So the
-/// first, if confirmed, is the task's best. Code that also crashed or answered wrongly is left out.
+/// Each schedule that succeeded, once: the confirmed ones first, and the fastest first within both groups.
+/// Code that also crashed or answered wrongly is left out.
 ///
 /// Comparisons link schedules to each other and in the end to the default. Where several paths link two schedules,
 /// their ratios are reconciled by least squares, each weighted by its pairs.
 std::vector<Standing> rank_schedules(const History& history);
 
-/// Drops the trials that have no part in ranking the confirmed schedules.
-void keep_only_bests(Log& log);
+/// Just the confirmed ones, which is much quicker. The first is the task's best.
+std::vector<Standing> rank_confirmed(const History& history);
+
+/// Without the trials that have no part in ranking the confirmed schedules.
+History decisive_part(const History& history);
 
 }  // namespace nt

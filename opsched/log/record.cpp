@@ -21,6 +21,8 @@ constexpr std::array<std::string_view, 7> outcome_names{"ok",    "build-error", 
 constexpr size_t max_error_bytes = 2000;
 /// No record nests deeper than a task's definition, and printing one recurses.
 constexpr int max_depth = 2000;
+/// Far above any sketch's. Adding a knob out of order takes time in proportion to the others.
+constexpr int most_knobs = 4096, usual_knobs = 14;
 
 std::string quote(const std::string& text) { return json(text).dump(-1, ' ', false, json::error_handler_t::replace); }
 
@@ -76,8 +78,9 @@ class RecordReader {
       in_knobs_ = name == "knobs";
       has_incumbent_ |= name == "incumbent";
     } else if (depth_ == 2 && in_knobs_) {
-      auto& knobs = trial_.schedule.knobs;
-      field_ = &knobs.emplace_hint(knobs.end(), name, 0)->second;
+      if (knob_count_++ == 0) trial_.schedule.knobs.reserve(usual_knobs);
+      if (knob_count_ > most_knobs) return false;
+      field_ = &trial_.schedule.knobs[name];
     }
     return true;
   }
@@ -158,7 +161,7 @@ class RecordReader {
   int64_t version_ = 0;
   std::string kind_, outcome_, subject_, name_;
   Field field_;
-  int depth_ = 0;
+  int depth_ = 0, knob_count_ = 0;
   bool in_knobs_ = false, has_incumbent_ = false, mistyped_ = false;
 };
 

@@ -1,4 +1,4 @@
-// Writing logs: appending to one while tuning, and rewriting several as one.
+// Appending to a log while tuning.
 #pragma once
 
 #include <set>
@@ -9,7 +9,8 @@
 
 namespace nt {
 
-/// Each record is one write, so it survives `kill -9`, and several processes may append to one file.
+/// Each record is one write, so it survives `kill -9`, and several processes may append to one file. If the
+/// file is replaced meanwhile, records go to the new one.
 class LogAppender {
  public:
   /// Makes the file if need be. One that is not a nettune log is an InputError, and stays untouched.
@@ -22,14 +23,12 @@ class LogAppender {
   void append(const Comparison& comparison) { write(to_line(comparison)); }
 
  private:
+  void open_file();
   void write(std::string line);
 
   std::string path_;
   runtime::Descriptor file_;
   std::set<std::string> defined_;
 };
-
-/// Replaces the file, which must be absent or a log, in one step. Gives the number of trials written.
-int64_t write_log(const Log& log, const std::string& path);
 
 }  // namespace nt

@@ -1,6 +1,7 @@
 #include "opsched/lower/reduction.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "opsched/lower/prefetch.hpp"
 
@@ -8,6 +9,10 @@ namespace nt {
 namespace {
 
 using Kind = Instruction::Kind;
+
+/// A sum's rounding error can grow with its length, so a longer one is added up in runs. This is above the depth of
+/// usual products, whose tiles have no registers to spare.
+constexpr int64_t longest_plain_sum = 8192;
 
 /// The loads whose padding makes the whole term the identity, so that it can be skipped.
 std::vector<Expr> silencing_loads(const Expr& reduction) {
@@ -42,6 +47,7 @@ class ReductionLowering {
       if (axes_[unrolled_from_ - 1].extent > unroll_) break;
       unroll_ /= axes_[unrolled_from_ - 1].extent;
     }
+    plan_runs();
     if (unrolled_from_ == 0) prefetch(tile_, reduction_, points_[0], 0, 1);
     nest({}, 0);
     for (size_t p = 0; p < points_.size(); ++p) builder_.remember(evaluator_.site(reduction_, points_[p]), result(p));
@@ -76,11 +82,51 @@ class ReductionLowering {
 
   Expr identity() const { return identity_of(reduction_->reducer, term_.type()); }
 
+  int64_t terms_from(size_t level) const {
+    return element_count(extents_of({axes_.begin() + static_cast<int64_t>(level), axes_.end()}));
+  }
+
+  /// There are about as many runs as steps in a run, which keeps both sums short.
+  void plan_runs() {
+    const bool rounds = reduction_->reducer == Reducer::sum && term_.type() == DType::f32;
+    if (!rounds || unrolled_from_ == 0 || terms_from(0) <= longest_plain_sum) return;
+    const int64_t lanes = across_lanes_ ? tile_.stage.lanes : 1;
+    run_terms_ = static_cast<int64_t>(std::sqrt(terms_from(0) * lanes));
+    for (run_level_ = 0; run_level_ + 1 < unrolled_from_ && terms_from(run_level_ + 1) > run_terms_;) ++run_level_;
+    for (const std::vector<Value>& own : accumulators_) finished_runs_.push_back(accumulator(identity(), own[0].lanes));
+  }
+
+  /// The loop of one level, whose trips each take `steps` along its axis.
+  void loop(size_t level, int64_t trips, int64_t steps, const std::function<void(const Index&)>& body) {
+    const auto plain = [&](const Index& first, int64_t count) {
+      const Var var = fresh_var(count);
+      if (count > 0) builder_.loop(var, count, [&] { body(first + var); });
+    };
+    if (finished_runs_.empty() || level != run_level_ || trips == 0) return plain(0, trips);
+    const int64_t length = std::clamp<int64_t>(run_terms_ / (steps * terms_from(level + 1)), 1, trips);
+    const Var run = fresh_var(trips / length);
+    builder_.loop(run, run.extent, [&] {
+      plain(Index(run) * length, length);
+      finish_run();
+    });
+    plain(run.extent * length, trips % length);
+  }
+
+  void finish_run() {
+    for (size_t p = 0; p < points_.size(); ++p) {
+      for (const Value& own : accumulators_[p]) {
+        assign(finished_runs_[p], evaluator_.operate(Op::add, {read(finished_runs_[p]), read(own)}));
+        assign(own, Value::of(identity()));
+      }
+    }
+  }
+
   Value result(size_t p) {
     const std::vector<Value>& own = accumulators_[p];
-    Value total = read(own.back());
-    if (!across_lanes_) return total;
     const Op op = combiner(reduction_->reducer);
+    Value total = read(own.back());
+    if (!finished_runs_.empty()) total = evaluator_.operate(op, {total, read(finished_runs_[p])});
+    if (!across_lanes_) return total;
     for (size_t i = 0; i + 1 < own.size(); ++i) total = evaluator_.operate(op, {total, read(own[i])});
     return builder_.pure({.kind = Kind::fold_lanes, .type = total.type, .op = op, .args = {total.id}});
   }
@@ -116,25 +162,22 @@ class ReductionLowering {
     if (level == unrolled_from_) return straight(outer, 0, 0);
     const Var& axis = axes_[level];
     if (level + 1 < unrolled_from_) {
-      const Var var = fresh_var(axis.extent);
-      Indices inner = outer;
-      inner.push_back(var);
-      return builder_.loop(var, axis.extent, [&] {
-        builder_.branch(shared_borders(inner), [&] { nest(inner, iteration * axis.extent + var); });
+      return loop(level, axis.extent, 1, [&](const Index& trip) {
+        Indices inner = outer;
+        inner.push_back(trip);
+        builder_.branch(shared_borders(inner), [&] { nest(inner, iteration * axis.extent + trip); });
       });
     }
     const int64_t stride = unroll_ * (across_lanes_ ? tile_.stage.lanes : 1);
     const int64_t trips = axis.extent / stride;
-    const Var var = fresh_var(trips);
-    const auto body = [&] {
+    loop(level, trips, stride, [&](const Index& trip) {
       Indices inner = outer;
-      inner.push_back(Index(var) * stride);
+      inner.push_back(trip * stride);
       const int64_t iterations = element_count(extents_of({axes_.begin(), axes_.begin() + std::ssize(outer)})) * trips;
-      prefetch(tile_, reduction_, points_[0], iteration * trips + var, iterations);
+      prefetch(tile_, reduction_, points_[0], iteration * trips + trip, iterations);
       const auto steps = [&] { straight(outer, inner.back(), stride); };
       builder_.branch(stride == 1 ? shared_borders(inner) : std::vector<Condition>{}, steps);
-    };
-    if (trips > 0) builder_.loop(var, trips, body);
+    });
     if (axis.extent % stride != 0) straight(outer, trips * stride, axis.extent % stride);
   }
 
@@ -208,8 +251,10 @@ class ReductionLowering {
     if (op == Op::add && term_->op == Op::mul) {
       const Value a = evaluator_.evaluate(term_->args[0], point);
       const Value b = evaluator_.evaluate(term_->args[1], point);
-      const auto is_zero = [](const Value& v) { return v.constant && v.constant == constant_like(v.constant, 0); };
-      if (is_zero(a) || is_zero(b)) return;
+      const auto is_padding = [](const Expr& factor, const Value& v) {
+        return factor->op == Op::load && v.constant && v.constant == constant_like(v.constant, 0);
+      };
+      if (is_padding(term_->args[0], a) || is_padding(term_->args[1], b)) return;
       next = evaluator_.operate(Op::fma, {a, b, total});
     } else {
       next = evaluator_.operate(op, {total, evaluator_.evaluate(term_, point)});
@@ -236,6 +281,9 @@ class ReductionLowering {
   std::vector<std::vector<Value>> accumulators_;
   size_t unrolled_from_ = 0;
   int64_t unroll_ = 1;
+  std::vector<Value> finished_runs_;  ///< Their sum, for each point. Empty unless the sum is long.
+  size_t run_level_ = 0;              ///< The loop that is cut into runs.
+  int64_t run_terms_ = 0;
 };
 
 }  // namespace

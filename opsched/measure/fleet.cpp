@@ -97,6 +97,7 @@ TrialResult Fleet::persist(Worker& worker, const TrialSpec& trial, const Librari
   for (int losses = 1;; ++losses) {
     std::string cause;
     try {
+      worker.enlarge_pool(weight_bytes_);
       return worker.run(trial, libraries, timeout);
     } catch (const std::runtime_error& error) {
       cause = first_line(error.what());

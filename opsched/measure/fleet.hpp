@@ -1,6 +1,8 @@
 // The workers of one run, any of which may be lost and come back.
 #pragma once
 
+#include <atomic>
+
 #include "opsched/measure/worker.hpp"
 #include "opsched/process/crew.hpp"
 
@@ -28,6 +30,9 @@ class Fleet {
   /// for good is done again on another, so it must leave no trace before its trial has run. Losing all is a Failure.
   void run(size_t count, const std::function<void(size_t, const RunTrial&)>& job, Crew::Turn turn = Crew::Turn::last);
 
+  /// Each worker's pool of weights grows to about this before its next trial.
+  void enlarge_pools(int64_t weight_bytes) { weight_bytes_ = weight_bytes; }
+
   /// About workers that were lost, or that disturb each other. Each is given once.
   std::vector<std::string> take_warnings();
   /// Ends all the processes, and gives the command of a worker that is not lost. No job may be running.
@@ -42,6 +47,7 @@ class Fleet {
   WorkerDevice device_;
   int threads_ = 0;
   bool shares_this_cpu_ = false;
+  std::atomic<int64_t> weight_bytes_ = 0;
   std::mutex warnings_mutex_;
   std::vector<std::string> warnings_;
   Crew crew_;

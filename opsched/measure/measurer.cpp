@@ -20,6 +20,8 @@ namespace {
 constexpr int64_t most_pool_bytes = 512 << 20;
 /// Smaller constants, such as biases, cost too little cold to be worth a window of their own.
 constexpr int64_t least_cold_bytes = 4096;
+/// For checking a default. Most need a few hundredths of this, and attention over thousands of tokens ten times more.
+constexpr Seconds sampling_budget{2};
 constexpr int64_t kept_tasks = 512;
 /// Of one task: enough for its incumbent and the finalists.
 constexpr int64_t kept_candidates = 6;
@@ -178,6 +180,17 @@ class WorkerMeasurer final : public Measurer {
     return batch;
   }
 
+  /// Packing can multiply weights, as Winograd's does, and so push a network out of a cache that its own weights fit.
+  void count_packed_weights(const WeightedTask& task, const Subject& subject) {
+    int64_t added = 0;
+    for (const OperandRef& operand : subject.reference.kernel.operands) {
+      if (operand.cold) added += operand.bytes - subject.spec.inputs[operand.input].count * 4;
+    }
+    const std::scoped_lock lock(subjects_mutex_);
+    if (counted_.insert(task.key).second) packed_bytes_ += task.weight * added;
+    fleet_.enlarge_pools(std::min(packed_bytes_, most_pool_bytes));
+  }
+
   /// A schedule that has most likely been built before.
   Candidate contender(const WeightedTask& task, Subject& subject, const Schedule& schedule) {
     if (schedule == subject.default_schedule) return subject.reference;
@@ -194,17 +207,19 @@ class WorkerMeasurer final : public Measurer {
     for (const bool least_indices : {false, true}) {
       subject.spec = {task.key + (least_indices ? " least" : ""), input_recipes(task.task, least_indices),
                       type_code(output.type), element_count(output.shape)};
+      subject.spec.has_steps = has_steps(task.task);
       if (target_.gpu.precision != Precision::fp32) subject.spec.tolerance = tensor_core_tolerance;
       if (subject.reference.libraries.empty()) subject.reference = build(task, subject, {subject.default_schedule})[0];
       if (subject.reference.outcome != Outcome::ok) return {subject.reference.outcome, subject.reference.error};
+      count_packed_weights(task, subject);
 
       TrialSpec trial = subject.spec;
       trial.candidate = subject.reference.kernel;
-      trial.samples = sample_positions(output.shape);
       trial.effort = limited(default_effort);
       try {
-        const Array expected = interpret_at(task.task, generate_inputs(task.task, trial.inputs), trial.samples);
-        trial.expected.assign(reinterpret_cast<const char*>(expected.data()), expected.byte_count());
+        Samples samples = interpret_samples(task.task, generate_inputs(task.task, trial.inputs), sampling_budget);
+        trial.samples = std::move(samples.positions);
+        trial.expected = std::move(samples.values);
         fleet_.run(1, [&](size_t, const Fleet::RunTrial& run) {
           result = run(trial, subject.reference.libraries, run_timeout());
         });
@@ -266,6 +281,9 @@ class WorkerMeasurer final : public Measurer {
   CandidateBuilder candidates_;
   std::mutex subjects_mutex_;
   Recent<std::shared_ptr<Subject>> subjects_{kept_tasks};
+  /// With the weights of the counted tasks as their defaults pack them.
+  int64_t packed_bytes_ = options_.weight_bytes;
+  std::set<std::string> counted_;
 };
 
 }  // namespace

@@ -67,7 +67,7 @@ class Measurer {
 struct MeasurerOptions {
   std::string target = "cpu";  ///< "cpu", "cuda" and "opencl" are the workers' own.
   int threads = 0;             ///< 0 means the worker's cores.
-  int64_t weight_bytes = 0;    ///< Of the network; timed runs rotate their weights through this much memory.
+  int64_t weight_bytes = 0;    ///< Of the network; timed runs rotate their weights through this, and what packing adds.
   Seconds timeout{10};         ///< For building one candidate, and again for running it.
   int jobs = 0;
   /// Empty for one installed nettune-worker. Several must be on equal devices.

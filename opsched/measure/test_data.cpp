@@ -8,11 +8,12 @@
 #include <set>
 
 #include "graph/expr/rewrite.hpp"
+#include "graph/expr/steps.hpp"
 
 namespace nt {
 namespace {
 
-constexpr int64_t sample_count = 512;
+constexpr int64_t sample_count = 512, fewest_samples = 8;
 /// Floats are 8 to 64 sixty-fourths: never near zero, and exact even in bfloat16.
 constexpr int64_t least_mantissa = 8, most_mantissa = 64;
 constexpr int unit_exponent = -6;
@@ -163,6 +164,36 @@ std::vector<int64_t> sample_positions(const Shape& shape) {
     positions.insert(position);
   }
   return {positions.begin(), positions.end()};
+}
+
+Samples interpret_samples(const Task& task, const std::vector<Array>& inputs, std::chrono::duration<double> budget) {
+  const std::vector<int64_t> all = sample_positions(task.output().shape);
+  const auto take = [&](int64_t count) {
+    Samples samples;
+    for (int64_t i = 0; i < count; ++i)
+      samples.positions.push_back(all[i * (std::ssize(all) - 1) / std::max<int64_t>(count - 1, 1)]);
+    const Array values = interpret_at(task, inputs, samples.positions);
+    samples.values.assign(reinterpret_cast<const char*>(values.data()), values.byte_count());
+    return samples;
+  };
+  // Stages may share work between samples or not, so only trying tells their cost.
+  const auto start = std::chrono::steady_clock::now();
+  for (int64_t count = std::min(fewest_samples, std::ssize(all));;) {
+    Samples samples = take(count);
+    const double times = budget / (std::chrono::steady_clock::now() - start);
+    if (count == std::ssize(all) || times < 2) return samples;
+    count = static_cast<int64_t>(std::min(static_cast<double>(count) * times, static_cast<double>(all.size())));
+  }
+}
+
+bool has_steps(const Task& task) {
+  const auto rounds = [](const Expr& sum) { return sum->reducer == Reducer::sum && is_float(sum.type()); };
+  bool has_sum = false;
+  for (const Stage& stage : task.stages) {
+    has_sum = has_sum || std::ranges::any_of(find_all(stage.body, Op::reduce), rounds);
+    if (has_sum && !stepped_values(stage.body).empty()) return true;
+  }
+  return false;
 }
 
 }  // namespace nt

@@ -1,6 +1,8 @@
 // The inputs that a task is measured on, and the outputs that its default schedule is checked at.
 #pragma once
 
+#include <chrono>
+
 #include "graph/task/task.hpp"
 #include "opsched/measure/wire/values.hpp"
 
@@ -17,5 +19,16 @@ std::vector<Array> generate_inputs(const Task& task, const std::vector<Recipe>& 
 
 /// Row-major positions: all of a small tensor, and otherwise a seeded sample that is rich in corners and edges.
 std::vector<int64_t> sample_positions(const Shape& shape);
+
+struct Samples {
+  std::vector<int64_t> positions;
+  std::string values;  ///< Their bytes, end to end.
+};
+
+/// The interpreter's results at the sample positions, or at fewer, evenly spread, if all would outlast `budget`.
+Samples interpret_samples(const Task& task, const std::vector<Array>& inputs, std::chrono::duration<double> budget);
+
+/// Whether it rounds or compares what a sum of floats gives.
+bool has_steps(const Task& task);
 
 }  // namespace nt

@@ -12,6 +12,8 @@ namespace {
 constexpr size_t most_loaded_libraries = 64;
 /// Filling the pool of weights takes a while on a small board.
 constexpr Seconds set_up_timeout{120};
+/// Each enlargement fills the pool anew, so small ones are put off.
+constexpr double least_pool_growth = 1.1;
 
 std::atomic<uint64_t> next_library_id = 1;
 
@@ -46,6 +48,20 @@ void Worker::start() {
   } catch (const ChannelError& error) {
     child_.reset();
     throw Failure(worker_program + " could not be set up: it " + error.what());
+  }
+}
+
+void Worker::enlarge_pool(int64_t weight_bytes) {
+  if (static_cast<double>(weight_bytes) <= least_pool_growth * static_cast<double>(weight_bytes_)) return;
+  weight_bytes_ = weight_bytes;
+  if (!child_) return;
+  try {
+    const Message reply = child_->call(encode(WorkerRequest{.weight_bytes = weight_bytes}), set_up_timeout);
+    // The next process is set up with this size, and its failure names the cause.
+    if (decode_worker_reply(reply).status != WorkerReply::Status::ok) child_.reset();
+  } catch (const ChannelError&) {
+    child_.reset();
+    throw;
   }
 }
 

@@ -48,6 +48,8 @@ class Worker {
   TrialResult run(const TrialSpec& trial, const Libraries& libraries, Seconds timeout);
   /// Unless it has a process, as far as is known. `run` calls it.
   void start();
+  /// Has its pool of weights hold about so much, if it holds less. Losing the process meanwhile is a ChannelError.
+  void enlarge_pool(int64_t weight_bytes);
   void stop() { child_.reset(); }
 
  private:

@@ -3,15 +3,16 @@
 
 #include <compare>
 #include <cstdint>
-#include <map>
 #include <string>
+
+#include "opsched/plan/knobs.hpp"
 
 namespace nt {
 
 struct Schedule {
   std::string sketch;
   int version = 0;
-  std::map<std::string, int64_t> knobs;
+  Knobs knobs;
 
   auto operator<=>(const Schedule&) const = default;
 };

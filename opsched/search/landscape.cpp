@@ -25,16 +25,6 @@ uint64_t signature_of(const Plan& plan, const PlanCost& cost) {
 Landscape::Landscape(const Task& task, const Target& target, int threads)
     : space_(task, target), target_(target), threads_(threads) {}
 
-double Landscape::size() const {
-  double total = 0;
-  for (const SketchSpace& sketch : space_.sketches()) {
-    double points = 1;
-    for (const Knob& knob : sketch.knobs) points *= static_cast<double>(knob.values.size());
-    total += points;
-  }
-  return total;
-}
-
 Schedule Landscape::schedule(const Point& point) const {
   const SketchSpace& sketch = space_.sketches()[point.sketch];
   Schedule result{sketch.sketch, sketch.version};
@@ -47,13 +37,13 @@ std::optional<Point> Landscape::locate(const Schedule& wanted) const {
   return point && schedule(*point) == wanted ? point : std::nullopt;
 }
 
-Point Landscape::moved(Point base, const std::map<std::string, int64_t>& values) const {
+Point Landscape::moved(Point base, const Knobs& values) const {
   for (size_t k = 0; k < base.at.size(); ++k) {
     const Knob& knob = knobs(base.sketch)[k];
-    const auto given = values.find(knob.name);
-    if (given == values.end()) continue;
+    const int64_t* given = values.find(knob.name);
+    if (!given) continue;
     const auto distance = [&](int64_t value) {
-      return std::abs(static_cast<double>(value) - static_cast<double>(given->second));
+      return std::abs(static_cast<double>(value) - static_cast<double>(*given));
     };
     base.at[k] = static_cast<int>(std::ranges::min_element(knob.values, {}, distance) - knob.values.begin());
   }

@@ -35,14 +35,12 @@ class Landscape {
 
   int sketch_count() const { return static_cast<int>(space_.sketches().size()); }
   const std::vector<Knob>& knobs(int sketch) const { return space_.sketches()[sketch].knobs; }
-  /// Of points, legal or not.
-  double size() const;
 
   Schedule schedule(const Point& point) const;
   /// Nothing if the schedule is not a point of this space.
   std::optional<Point> locate(const Schedule& schedule) const;
   /// `base`, with each knob that is named moved to its nearest value.
-  Point moved(Point base, const std::map<std::string, int64_t>& values) const;
+  Point moved(Point base, const Knobs& values) const;
   /// The closest point to a schedule of another task, target or release; nothing if its sketch does not match.
   std::optional<Point> nearest(const Schedule& schedule) const;
 

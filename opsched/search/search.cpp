@@ -91,8 +91,11 @@ std::vector<Point> Search::adapted(const Lesson& lesson) const {
   const std::optional<Point> whole = state_.landscape.nearest(lesson.best);
   if (!whole) return {};
   if (whole->sketch != state_.best.sketch || lesson.best.sketch != lesson.default_schedule.sketch) return {*whole};
-  std::map<std::string, int64_t> changes;
-  std::ranges::set_difference(lesson.best.knobs, lesson.default_schedule.knobs, std::inserter(changes, changes.end()));
+  Knobs changes;
+  for (const auto& [name, value] : lesson.best.knobs) {
+    const int64_t* usual = lesson.default_schedule.knobs.find(name);
+    if (!usual || *usual != value) changes[name] = value;
+  }
   return {*whole, state_.landscape.moved(state_.best, changes)};
 }
 

@@ -8,8 +8,7 @@ namespace nt {
 /// A random measured point, with probability exp(-0.5 × (its time - best) / best), and otherwise the best.
 Point walk_start(Exploration& exploration);
 
-/// A direction moves one knob a step up or down. A split's knob gives one level's size and leaves the rest to the
-/// next level, so a step moves a factor between the two.
+/// A direction moves one knob a step up or down.
 inline int direction_count(const Point& point) { return 2 * static_cast<int>(point.at.size()); }
 
 /// The neighbour in that direction, if it is legal and has not been tried.

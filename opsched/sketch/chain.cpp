@@ -1,6 +1,7 @@
 // The sketch for stages that feed a contraction, as in expand, depthwise, project, or in attention: each block of the
 // last stage computes the part of the others that it needs, which then never leaves the cache.
 #include <algorithm>
+#include <map>
 
 #include "graph/expr/rewrite.hpp"
 #include "opsched/sketch/axes.hpp"

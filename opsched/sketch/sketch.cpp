@@ -11,11 +11,6 @@ constexpr int64_t most_parts = 1024;
 
 }  // namespace
 
-int64_t knob_or(const Knobs& knobs, const std::string& name, int64_t absent) {
-  const auto found = knobs.find(name);
-  return found == knobs.end() ? absent : found->second;
-}
-
 bool has_spare_parts(int64_t extent, int64_t tile, int64_t parts) { return parts > 2 * ceil_div(extent, tile) + 2; }
 
 std::vector<int64_t> every_count(int64_t most) {

@@ -7,8 +7,6 @@
 
 namespace nt {
 
-using Knobs = std::map<std::string, int64_t>;
-
 /// Made for one task and target, which it has matched.
 class Sketch {
  public:
@@ -28,7 +26,6 @@ std::shared_ptr<const Sketch> chain_sketch(const Task& task, const Target& targe
 std::shared_ptr<const Sketch> row_sketch(const Task& task, const Target& target);
 std::shared_ptr<const Sketch> generic_sketch(const Task& task, const Target& target);
 
-int64_t knob_or(const Knobs& knobs, const std::string& name, int64_t absent);
 /// 1, 2, ... up to `most`.
 std::vector<int64_t> every_count(int64_t most);
 /// Numbers of parts to cut `extent` into: powers of two and the steps between, and its divisors.

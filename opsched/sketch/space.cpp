@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 
 #include "graph/base/error.hpp"
 #include "opsched/plan/cost.hpp"
@@ -17,7 +18,7 @@ constexpr int descent_rounds = 2;
 
 Knobs with_guess(Knobs knobs, const SketchSpace& space, const Knobs& guess) {
   for (const Knob& knob : space.knobs) {
-    const int64_t wanted = knob_or(guess, knob.name, knob_or(knobs, knob.name, knob.values[0]));
+    const int64_t wanted = guess.value_or(knob.name, knobs.value_or(knob.name, knob.values[0]));
     knobs[knob.name] = std::ranges::min(knob.values, {}, [&](int64_t value) { return std::abs(value - wanted); });
   }
   return knobs;
@@ -94,10 +95,10 @@ std::variant<Plan, Refusal> ScheduleSpace::plan(const Schedule& schedule) const 
         fmt::format("the sketch {} is at version {}, not {}", space->sketch, space->version, schedule.version)};
   }
   for (const Knob& knob : space->knobs) {
-    const auto given = schedule.knobs.find(knob.name);
-    if (given == schedule.knobs.end()) return Refusal{fmt::format("the knob {} has no value", knob.name)};
-    if (!std::ranges::binary_search(knob.values, given->second)) {
-      return Refusal{fmt::format("the knob {} cannot be {} for this task and target", knob.name, given->second)};
+    const int64_t* given = schedule.knobs.find(knob.name);
+    if (!given) return Refusal{fmt::format("the knob {} has no value", knob.name)};
+    if (!std::ranges::binary_search(knob.values, *given)) {
+      return Refusal{fmt::format("the knob {} cannot be {} for this task and target", knob.name, *given)};
     }
   }
   for (const auto& [name, value] : schedule.knobs) {

@@ -193,11 +193,11 @@ std::vector<Knobs> Tiling::guesses() const {
 }
 
 std::variant<Tiled, Refusal> Tiling::apply(const Knobs& knobs, std::vector<Operand>& operands, int next_id) const {
-  const Form& form = forms_[knob_or(knobs, "flat", 0)];
-  const int64_t rows = knob_or(knobs, "rows", 1);
-  const int64_t vectors = knob_or(knobs, "vectors", 1);
-  const int64_t height = knob_or(knobs, "height", 1);
-  const int64_t unroll = knob_or(knobs, "unroll", 1);
+  const Form& form = forms_[knobs.value_or("flat", 0)];
+  const int64_t rows = knobs.value_or("rows", 1);
+  const int64_t vectors = knobs.value_or("vectors", 1);
+  const int64_t height = knobs.value_or("height", 1);
+  const int64_t unroll = knobs.value_or("unroll", 1);
   if (rows > form.extent(form.rows) || height > form.extent(form.lines)) {
     return Refusal{"the tile is larger than the output"};
   }
@@ -206,7 +206,7 @@ std::variant<Tiled, Refusal> Tiling::apply(const Knobs& knobs, std::vector<Opera
     return Refusal{fmt::format("{} accumulators leave none of the {} registers for operands", accumulators,
                                target_.vector_registers)};
   }
-  const int64_t streams = knob_or(knobs, "weight_streams", 1);
+  const int64_t streams = knobs.value_or("weight_streams", 1);
   if (unroll % streams != 0) return Refusal{uneven_streams};
   if (accumulators * unroll > largest_loop_body) return Refusal{"the unrolled loop is too long"};
 
@@ -218,19 +218,19 @@ std::variant<Tiled, Refusal> Tiling::apply(const Knobs& knobs, std::vector<Opera
   if (form.rows >= 0) stage.tile[form.rows] = rows;
   if (form.lines >= 0) stage.tile[form.lines] = height;
   stage.reduction_unroll = unroll;
-  stage.prefetch = static_cast<Prefetch>(knob_or(knobs, "prefetch", 0));
+  stage.prefetch = static_cast<Prefetch>(knobs.value_or("prefetch", 0));
   stage.weight_streams = streams;
-  stage.prefetch_rows = knob_or(knobs, "stream", 0) != 0;
+  stage.prefetch_rows = knobs.value_or("stream", 0) != 0;
   for (int a = 0; a < std::ssize(stage.axes); ++a) {
     if (a != form.columns && a != form.rows && a != form.lines && form.extent(a) > 1) tiled.batch.push_back(a);
   }
   std::vector<int> order{form.lines, form.rows};
-  order.insert(knob_or(knobs, "columns_inner", 0) != 0 ? order.end() : order.begin(), form.columns);
+  order.insert(knobs.value_or("columns_inner", 0) != 0 ? order.end() : order.begin(), form.columns);
   order.insert(order.begin(), tiled.batch.begin(), tiled.batch.end());
   for (const int axis : order) {
     if (axis >= 0) stage.loops.push_back({axis, stage.tile[axis]});
   }
-  const int64_t depth_parts = knob_or(knobs, "depth_parts", 1);
+  const int64_t depth_parts = knobs.value_or("depth_parts", 1);
   if (depth_parts == 1) {
     lay_out_operands(stage, knobs, operands, next_id, tiled.producers);
     return tiled;

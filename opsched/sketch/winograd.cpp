@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 #include "opsched/sketch/axes.hpp"
 #include "opsched/sketch/operands.hpp"

@@ -42,6 +42,21 @@ int64_t count_groups(const Convolution& conv) {
   return conv.column.extent;
 }
 
+/// Whether the points past the last output's window, which an edge tile loads too, are all padding of zeros. Otherwise
+/// they may hold anything: data that was sliced away, or the next image.
+bool overshoots_into_zeros(const Convolution& conv, const Window& window, int size) {
+  const int64_t beyond = window.points(round_up(window.axis.extent, size)) - window.points(window.axis.extent);
+  if (beyond == 0) return true;
+  if (conv.data->args[0]->real != 0) return false;
+  const Bindings past{{window.axis, window.axis.extent - 1},
+                      {window.taps, Index(fresh_var(beyond)) + window.taps.extent}};
+  for (size_t d = 0; d < conv.data->indices.size(); ++d) {
+    const Range range = substitute(conv.data->indices[d], past).range();
+    if (range.max < 0 || range.min >= conv.data->tensor.shape[d]) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::optional<Convolution> match_convolution(const Task& task, int64_t largest_stride) {
@@ -162,13 +177,23 @@ Expr WinogradAlgorithm::transform_all(Matrix WinogradTransforms::* matrix, const
 }
 
 Expr WinogradAlgorithm::forward(const Indices& at) const {
+  std::vector<size_t> guarded;
+  for (size_t w = 0; w < conv_.windows.size(); ++w) {
+    if (!overshoots_into_zeros(conv_, conv_.windows[w], size_)) guarded.push_back(w);
+  }
   return transform_all(&WinogradTransforms::input, at, [&](const Indices& place) {
     Bindings bindings = locate(at[at.size() - 2], Indices(place.size(), 0));
     for (size_t w = 0; w < place.size(); ++w) bindings.emplace_back(conv_.windows[w].taps, place[w]);
     bindings.emplace_back(conv_.channel, at.back() % conv_.channel.extent);
     std::ranges::find(bindings, conv_.column, &Bindings::value_type::first)->second =
         at.back() / conv_.channel.extent * conv_.group_columns();
-    return substitute(conv_.data, bindings);
+    Expr value = substitute(conv_.data, bindings);
+    for (const size_t w : guarded) {
+      const Window& window = conv_.windows[w];
+      const Index point = substitute(Index(window.axis), bindings) * window.stride + place[w];
+      value = select(in_range(point, window.points(window.axis.extent)), value, constant_like(value, 0));
+    }
+    return value;
   });
 }
 

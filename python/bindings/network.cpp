@@ -1,7 +1,8 @@
 // Importing, listing tasks and compiling.
 #include "api/network.hpp"
+#include "api/outputs.hpp"
 
-#include "cli/reports.hpp"
+#include "cli/summaries.hpp"
 #include "python/bindings/bindings.hpp"
 
 namespace nt::python {

@@ -4,7 +4,7 @@
 
 #include "api/network.hpp"
 #include "cli/progress.hpp"
-#include "cli/reports.hpp"
+#include "cli/summaries.hpp"
 #include "graph/base/error.hpp"
 #include "python/bindings/bindings.hpp"
 

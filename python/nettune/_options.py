@@ -39,7 +39,6 @@ def seconds(name: str, duration: Duration) -> float:
 def compile_options(logs: Paths | None, **values: object) -> _core.CompileOptions:
     options = _core.CompileOptions()
     fill(options, **values)
-    if logs is None:
-        logs = [_core.default_log] if os.path.exists(_core.default_log) else []
-    options.set_logs(path_list(logs))
+    if logs is not None:
+        options.set_logs(path_list(logs))
     return options

@@ -47,34 +47,40 @@ size_t checked_count(int threads) {
 
 ThreadPool::ThreadPool(int threads)
     : shares_(checked_count(threads)), spins_before_yield_(threads > std::ssize(allowed_cpus()) ? 0 : patient_spins) {
-  threads_.reserve(threads);
+  helpers_->threads.reserve(threads);
   try {
-    for (int thread = 1; thread < threads; ++thread) threads_.emplace_back([this, thread] { serve(thread); });
+    for (int thread = 1; thread < threads; ++thread) helpers_->threads.emplace_back([this, thread] { serve(thread); });
   } catch (const std::system_error& error) {
     stop();
     throw Error(NETTUNE_SYSTEM_ERROR, "cannot start " + std::to_string(threads) + " threads: " + error.what());
   }
 }
 
-ThreadPool::~ThreadPool() { stop(); }
+ThreadPool::~ThreadPool() {
+  if (is_forked()) {
+    [[maybe_unused]] const Helpers* abandoned = helpers_.release();
+  } else {
+    stop();
+  }
+}
 
 void ThreadPool::stop() {
   {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(helpers_->mutex);
     stopping_.store(true);
   }
-  alarm_.notify_all();
-  for (std::thread& thread : threads_) thread.join();
+  helpers_->alarm.notify_all();
+  for (std::thread& thread : helpers_->threads) thread.join();
 }
 
 ThreadPool::Awake::Awake(ThreadPool& pool) : pool_(pool) {
   pool.awake_.store(true);
-  if (pool.sleepers_.load() == 0) return;
+  if (pool.sleepers_.load() == 0 || pool.is_forked()) return;
   {
     // A thread that has counted itself holds the lock until it waits.
-    const std::lock_guard lock(pool.mutex_);
+    const std::lock_guard lock(pool.helpers_->mutex);
   }
-  pool.alarm_.notify_all();
+  pool.helpers_->alarm.notify_all();
 }
 
 int32_t ThreadPool::run(const LoadedKernel& kernel, void* const* operands, void* workspace, const Scratch& scratch) {
@@ -154,9 +160,9 @@ void ThreadPool::serve(int thread) {
     } else if (Clock::now() < bedtime) {
       relax(spins, spins_before_yield_);
     } else {
-      std::unique_lock lock(mutex_);
+      std::unique_lock lock(helpers_->mutex);
       sleepers_.fetch_add(1);
-      alarm_.wait(lock, [this] { return awake_.load() || stopping_.load(); });
+      helpers_->alarm.wait(lock, [this] { return awake_.load() || stopping_.load(); });
       sleepers_.fetch_sub(1);
       spins = 0;
       lingering = false;

@@ -1,8 +1,11 @@
 // The threads that run kernels: they spin during a run, and sleep between runs.
 #pragma once
 
+#include <unistd.h>
+
 #include <atomic>
 #include <condition_variable>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -66,6 +69,15 @@ class ThreadPool {
     Job job;
   };
 
+  /// A forked child has none of these threads, so it may neither wake them nor destroy what they wait on.
+  struct Helpers {
+    pid_t process = getpid();
+    std::vector<std::thread> threads;
+    std::mutex mutex;
+    std::condition_variable alarm;
+  };
+
+  bool is_forked() const { return helpers_->process != getpid(); }
   void run_phase(Job job);
   int64_t drain(Share& share, int thread, bool own);
   void work(int thread);
@@ -74,14 +86,12 @@ class ThreadPool {
 
   std::vector<Share> shares_;
   int spins_before_yield_;
-  std::vector<std::thread> threads_;
+  std::unique_ptr<Helpers> helpers_ = std::make_unique<Helpers>();
   alignas(apart) std::atomic<int64_t> unfinished_{0};
   std::atomic<int32_t> status_{kernel_ok};
   alignas(apart) std::atomic<bool> awake_{false};
   std::atomic<bool> stopping_{false};
   std::atomic<int> sleepers_{0};
-  std::mutex mutex_;
-  std::condition_variable alarm_;
 };
 
 }  // namespace nt::runtime

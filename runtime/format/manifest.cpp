@@ -1,15 +1,12 @@
 #include "runtime/format/manifest.hpp"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "runtime/error.hpp"
 #include "runtime/format/kernel_json.hpp"
 #include "runtime/gpu/info.hpp"
 
 namespace nt::runtime {
-
-using nlohmann::json;
 
 namespace {
 
@@ -57,11 +54,11 @@ void validate(const Manifest& manifest, int64_t weight_bytes) {
 
 }  // namespace
 
-static void to_json(json& out, const PortInfo& port) {
+static void to_json(ExactJson& out, const PortInfo& port) {
   out = {{"name", port.name}, {"type", port.type.name}, {"shape", port.shape}};
 }
 
-static void from_json(const json& in, PortInfo& port) {
+static void from_json(const ExactJson& in, PortInfo& port) {
   in.at("name").get_to(port.name);
   in.at("shape").get_to(port.shape);
   const ElementType* type = find_element_type(in.at("type").get<std::string>());
@@ -70,21 +67,21 @@ static void from_json(const json& in, PortInfo& port) {
   require(port.bytes() >= 0, "\"" + port.name + "\" has an invalid shape");
 }
 
-static void to_json(json& out, const Location& location) {
-  out = json::array({space_names[static_cast<int>(location.space)], location.position, location.bytes});
+static void to_json(ExactJson& out, const Location& location) {
+  out = ExactJson::array({space_names[static_cast<int>(location.space)], location.position, location.bytes});
 }
 
-static void from_json(const json& in, Location& location) {
+static void from_json(const ExactJson& in, Location& location) {
   const auto name = std::ranges::find(space_names, in.at(0).get<std::string>());
   require(name != space_names.end(), "an operand lies in an unknown kind of memory");
   location = {static_cast<Location::Space>(name - space_names.begin()), in.at(1), in.at(2)};
 }
 
 // The members' names are the format's keys.
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TaskInfo, name, key, schedule, fallback, flops, kernel)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, task, operands, workspace)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, producer, target, architecture, features, threads, arena_bytes, inputs,
-                                   outputs, tasks, steps, precision)
+NT_JSON_FIELDS(TaskInfo, name, key, schedule, fallback, flops, kernel)
+NT_JSON_FIELDS(Step, task, operands, workspace)
+NT_JSON_FIELDS(Manifest, producer, target, architecture, features, threads, arena_bytes, inputs, outputs, tasks, steps,
+               precision)
 
 int64_t tensor_bytes(int element_bytes, const int64_t* shape, size_t rank) {
   int64_t bytes = element_bytes;
@@ -104,18 +101,18 @@ int64_t Manifest::scratch_bytes() const {
 
 std::string encode_manifest(const Manifest& manifest) {
   try {
-    return json(manifest).dump();
-  } catch (const json::type_error&) {
+    return ExactJson(manifest).dump();
+  } catch (const ExactJson::type_error&) {
     throw Error(NETTUNE_INVALID_ARGUMENT, "the name of an input, output or operator is not valid UTF-8");
   }
 }
 
 Manifest decode_manifest(std::string_view text, int64_t weight_bytes) {
   try {
-    auto manifest = json::parse(text).get<Manifest>();
+    auto manifest = ExactJson::parse(text).get<Manifest>();
     validate(manifest, weight_bytes);
     return manifest;
-  } catch (const json::exception& error) {
+  } catch (const ExactJson::exception& error) {
     throw Error(NETTUNE_INVALID_MODEL, error.what());
   }
 }

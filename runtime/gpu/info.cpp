@@ -57,6 +57,8 @@ std::optional<std::string> unmet_need(const std::string& architecture, const std
            "\n  use --target cuda:" + device.architecture;
   }
   for (const std::string& feature : features) {
+    if (!feature.starts_with("cuda-"))
+      return "it needs " + feature + ", which this release does not know\n  upgrade nettune";
     if (const int release = number_after("cuda-", feature); release > device.driver) {
       return "it needs a driver for CUDA " + std::to_string(release) + ", and this one is for CUDA " +
              std::to_string(device.driver) + "\n  update the NVIDIA driver, or compile with an older CUDA Toolkit";

@@ -87,6 +87,8 @@ TEST_F(CommandLine, BadInputGetsOneErrorStatusTwoAndNoOutput) {
       {"compile resnet-18", "--output"},
       {"compile resnet-18 -o absent/o", "folder does not exist"},
       {"compile resnet-18 -o o --target cpu:abacus", "abacus"},
+      {"compile resnet-18 -o o --target cpu:generic", "is not known"},
+      {"compile resnet18 -o o", "nettune models"},
       {"compile resnet-18 -o o --threads 0", "--threads"},
       {"compile resnet-18 -o o --log absent.jsonl", "absent.jsonl"},
       {"compile resnet-18 -o o --shape x=1x-3", "\"-3\""},

@@ -3,6 +3,7 @@
 #include "opsched/plan/cost.hpp"
 #include "tests/gpu/device_test.hpp"
 #include "tests/gpu/networks.hpp"
+#include "tests/support/cropped.hpp"
 
 namespace nt::testing {
 namespace {
@@ -16,6 +17,11 @@ class GpuSchedules : public DeviceTest {
       inputs.push_back(constant && is_integer(tensor.type) ? Array(tensor.type, tensor.shape)
                                                            : random_array(tensor.type, tensor.shape, random));
     }
+    check(task, inputs, per_sketch, with_default, random);
+  }
+
+  void check(const Task& task, const std::vector<Array>& inputs, int per_sketch, bool with_default,
+             std::mt19937& random) {
     const Array expected = interpret(task, inputs);
     const ScheduleSpace space(task, target_);
     std::vector<BuildJob> jobs;
@@ -71,6 +77,13 @@ TEST_P(GpuSchedules, OfDeepNetworksAgreeWithTheInterpreter) {
             target_.gpu.precision == Precision::fp32
                 ? Names({"gpu-contraction", "gpu-fused", "gpu-generic", "gpu-row", "gpu-winograd2", "gpu-winograd4"})
                 : Names({"gpu-contraction-mma", "gpu-fused-mma", "gpu-winograd2-mma"}));
+}
+
+TEST_P(RandomGpuSchedules, IgnoreDataThatAConvolutionDoesNotRead) {
+  std::mt19937 random(0);
+  const Task task = cropped_convolution(1);
+  check(task, inputs_with_nan_outside_crop(task), 1, false, random);
+  EXPECT_TRUE(sketches_.contains("gpu-winograd4"));
 }
 
 INSTANTIATE_TEST_SUITE_P(On, RandomGpuSchedules, ::testing::Values("opencl", "fp32"), device_name);

@@ -1,6 +1,8 @@
+#include <random>
 #include <thread>
 
 #include "graph/base/error.hpp"
+#include "opsched/log/merge.hpp"
 #include "opsched/log/ranking.hpp"
 #include "opsched/log/writer.hpp"
 #include "tests/support/files.hpp"
@@ -112,7 +114,7 @@ TEST(Log, OtherFilesAreNamedAndNeverWritten) {
     const std::string path = folder.write("other", text);
     EXPECT_TRUE(contains(message_of<InputError>([&] { read_logs({path}); }), message));
     EXPECT_THROW(LogAppender{path}, InputError);
-    EXPECT_THROW(write_log({}, path), InputError);
+    EXPECT_THROW(merge_logs({}, path, Keep::all), InputError);
     EXPECT_EQ(read_file(path), text);
   }
   EXPECT_THROW(read_logs({folder / "absent"}), InputError);
@@ -132,6 +134,50 @@ TEST(Log, TwoAppendersAfterATornLineLoseNothing) {
   const Log log = read_logs({path});
   EXPECT_EQ(log.history("key", test_setting)->trials.size(), 600);
   EXPECT_TRUE(contains(log.warnings.at(0), ":1: skipped 1 damaged line"));
+}
+
+TEST(Merging, CopiesEachRecordOnceWithKeysThatItDoesNotKnow) {
+  const Folder folder;
+  const std::string noted = replaced(b, R"("kind")", R"("note":[1,2],"kind")");
+  const std::string path = folder.write("log", a + noted + a);
+  EXPECT_EQ(merge_logs({path, folder.write("other", c + b)}, path, Keep::all).trials, 3);
+  EXPECT_EQ(read_file(path), a + noted + c);
+}
+
+TEST(Merging, ReplacesNoLogWhoseRecordsWouldBeLost) {
+  const Folder folder;
+  const std::string input = folder.write("input", a + b);
+  for (const std::string& old : {a + c, a + "torn"}) {
+    EXPECT_THROW(merge_logs({input}, folder.write("output", old), Keep::all), InputError);
+    EXPECT_EQ(read_file(folder / "output"), old);
+  }
+  EXPECT_THROW(merge_logs({input}, input, Keep::bests), InputError);
+  EXPECT_EQ(merge_logs({input}, folder.write("output", b), Keep::bests).trials, 1);
+}
+
+TEST(Merging, LosesNothingThatATunerAppendsMeanwhile) {
+  const Folder folder;
+  const std::string path = folder.write("log", a);
+  LogAppender log(path);
+  std::thread merger([&] {
+    for (int i = 0; i < 20; ++i) merge_logs({path}, path, Keep::all);
+  });
+  for (int i = 0; i < 500; ++i) log.append(trial(std::to_string(i), "a"));
+  merger.join();
+  log.append(trial("last", "a"));
+  EXPECT_EQ(read_logs({path}).history("key", test_setting)->trials.size(), 502);
+}
+
+TEST(Ranking, OnlyADefaultRecoversFromACrashAndNothingFromAWrongResult) {
+  const auto after = [](Trial fault, Outcome outcome, const Trial& later) {
+    fault.id = "fault";
+    fault.outcome = outcome;
+    fault.at = -1;
+    return order_of({{fault, later}, {}});
+  };
+  EXPECT_EQ(after(trial("d"), Outcome::crash, trial("d")), "d");
+  EXPECT_EQ(after(trial("d"), Outcome::wrong_result, trial("d")), "");
+  EXPECT_EQ(after(trial("a", "d"), Outcome::crash, trial("a", "d")), "");
 }
 
 TEST(Ranking, FollowsConfirmedRatiosAndNotAbsoluteTimes) {
@@ -166,11 +212,45 @@ TEST(Ranking, DropsCodeThatEverAnsweredWrongly) {
   EXPECT_EQ(order_of({{trial("d"), trial("a", "d"), flaky}, {confirmation("a", "d", 0.5)}}), "d");
 }
 
+TEST(Ranking, TheConfirmedAloneStandAsTheyDoAmongAll) {
+  std::mt19937 random(1);
+  size_t confirmed = 0;
+  for (int round = 0; round < 200; ++round) {
+    History history;
+    const auto some_id = [&] { return std::to_string(random() % 24); };  // Some name a line that was lost.
+    for (int id = 0; id < 20; ++id) {
+      Trial& added = history.trials.emplace_back(trial(some_id(), random() % 9 ? some_id() : "", 1, 1 + random() % 9));
+      added.id = std::to_string(id);
+      added.at = id;
+      added.fingerprint += random() % 5 ? "" : " changed";
+      added.outcome = random() % 6 ? Outcome::ok : Outcome::crash;
+      if (random() % 4 == 0) history.comparisons.push_back(confirmation(added.id, some_id(), 0.5 + id / 19.0));
+    }
+    std::map<const Trial*, std::pair<double, double>> all, alone;
+    for (const Standing& each : rank_schedules(history)) {
+      if (each.confirmed) all[each.trial] = {each.relative, each.ms};
+    }
+    for (const Standing& each : rank_confirmed(history)) alone[each.trial] = {each.relative, each.ms};
+    EXPECT_EQ(alone, all) << round;
+    confirmed += all.size();
+  }
+  EXPECT_GT(confirmed, 400);
+}
+
+TEST(Log, KnobsMayComeInAnyOrderButNotWithoutEnd) {
+  const auto with_knobs = [](const std::string& knobs) {
+    return parse_line(replaced(a, R"("rows":6,"shift":-1)", knobs));
+  };
+  EXPECT_EQ(to_string(std::get<Trial>(with_knobs(R"("c":1,"a":2,"b":3,"a":4)")).schedule), "sketch a/1 a=4 b=3 c=1");
+  std::string many = R"("last":0)";
+  for (int i = 0; i < 4096; ++i) many += ",\"" + std::to_string(i) + "\":0";
+  EXPECT_TRUE(std::holds_alternative<Unreadable>(with_knobs(many)));
+}
+
 TEST(Ranking, ALogOfBestsRanksAsTheWholeDoes) {
   const Folder folder;
-  Log log = read_logs({folder.write("log", a + b + c + to_line(confirmation("c", "a", 0.5)))});
-  keep_only_bests(log);
-  EXPECT_EQ(write_log(log, folder / "best"), 2);
+  const std::string path = folder.write("log", a + b + c + to_line(confirmation("c", "a", 0.5)));
+  EXPECT_EQ(merge_logs({path}, folder / "best", Keep::bests).trials, 2);
   EXPECT_EQ(order_of(*read_logs({folder / "best"}).history("key", test_setting)), "ca");
 }
 

@@ -56,6 +56,15 @@ TEST(TestData, SamplesIncludeEveryCorner) {
   for (const int64_t corner : {0, 99, 9900, 9999}) EXPECT_TRUE(std::ranges::binary_search(positions, corner));
 }
 
+TEST(TestData, WithNoTimeAFewSamplesAreStillTakenFromEndToEnd) {
+  const Task task = lookup_task(1).task;
+  const std::vector<Array> inputs = generate_inputs(task, input_recipes(task, false));
+  const Samples few = interpret_samples(task, inputs, Seconds(0)), all = interpret_samples(task, inputs, Seconds(1e6));
+  EXPECT_EQ(few.positions, (std::vector<int64_t>{0, 42, 85, 128, 170, 213, 256, 299}));
+  ASSERT_EQ(all.positions.size(), 300);
+  EXPECT_EQ(few.values.substr(4, 4), all.values.substr(168, 4));
+}
+
 TEST(Measurer, MeasuresABatchSkipsDuplicatesAndNamesARefusal) {
   const auto measurer = make_measurer({.threads = 2, .weight_bytes = 1 << 20, .timeout = Seconds(120)});
   self_test(*measurer);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "graph/base/error.hpp"
 #include "tests/support/files.hpp"
 
 namespace nt::testing {
@@ -66,11 +67,31 @@ TEST_F(WorkerTest, ChecksTheDefaultAgainstSamplesOfTheSameInputs) {
   }
 }
 
+TEST_F(WorkerTest, ALargerPoolKeepsTheLoadedCodeAndOneThatCannotBeHadIsNamed) {
+  ASSERT_EQ(run(trial("twice")).outcome, Outcome::ok);
+  worker.enlarge_pool(4 << 20);
+  EXPECT_EQ(worker.run(trial("twice"), {}, Seconds(30)).outcome, Outcome::ok);
+  worker.enlarge_pool(int64_t{1} << 60);
+  EXPECT_TRUE(contains(message_of<Failure>([&] { run(trial("twice")); }), "memory"));
+}
+
 TEST_F(WorkerTest, SendsALibraryAgainAfterUnloadingIt) {
   const auto first = library;
   for (int i = 0; i <= 70; ++i) {
     library = i % 70 == 0 ? first : std::make_shared<CodeLibrary>(first->bytes);
     ASSERT_EQ(run(trial("twice")).outcome, Outcome::ok);
+  }
+}
+
+TEST(Mismatch, OnlyAsManyStraysPassAsAreAllowed) {
+  const int32_t actual[] = {1, 0x40000000, 3, 0x40000000}, expected[] = {1, 2, 3, 4};
+  for (const int32_t type : {NETTUNE_INT32, NETTUNE_FLOAT32}) {
+    const auto mismatch = [&](int64_t strays) {
+      return find_mismatch(type, reinterpret_cast<const std::byte*>(actual),
+                           reinterpret_cast<const std::byte*>(expected), 4, 0, strays);
+    };
+    EXPECT_TRUE(contains(mismatch(1), "2 of 4 values differ"));
+    EXPECT_EQ(mismatch(2), "");
   }
 }
 

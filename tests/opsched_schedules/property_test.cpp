@@ -13,6 +13,7 @@
 #include "runtime/cpu/machine.hpp"
 #include "tests/opsched_schedules/fenced_kernel.hpp"
 #include "tests/opsched_schedules/random_graph.hpp"
+#include "tests/support/cropped.hpp"
 #include "tests/support/schedules.hpp"
 
 namespace nt {
@@ -42,13 +43,7 @@ std::vector<Schedule> sample_schedules(const ScheduleSpace& space, std::mt19937&
 }
 
 void check_schedules(Builder& builder, const Task& task, const Target& target, const std::vector<Schedule>& schedules,
-                     std::mt19937& random) {
-  std::vector<Array> inputs;
-  for (const TaskInput& input : task.inputs) {
-    inputs.push_back(random_array(input.tensor.type, input.tensor.shape, random));
-    // A constant table of positions is never negative.
-    if (input.constant && is_integer(input.tensor.type)) inputs.back() = Array(input.tensor.type, input.tensor.shape);
-  }
+                     const std::vector<Array>& inputs) {
   const Array expected = interpret(task, inputs);
   const std::vector<int64_t> samples{expected.size() - 1, 0, expected.size() / 2};
   const Array sampled = interpret_at(task, inputs, samples);
@@ -68,6 +63,17 @@ void check_schedules(Builder& builder, const Task& task, const Target& target, c
     ASSERT_EQ(result.status, runtime::kernel_ok);
     ASSERT_EQ(difference(result.output, expected, 1e-4), "") << to_string(jobs[i].schedule) << "\n" << to_string(plan);
   }
+}
+
+void check_schedules(Builder& builder, const Task& task, const Target& target, const std::vector<Schedule>& schedules,
+                     std::mt19937& random) {
+  std::vector<Array> inputs;
+  for (const TaskInput& input : task.inputs) {
+    inputs.push_back(random_array(input.tensor.type, input.tensor.shape, random));
+    // A constant table of positions is never negative.
+    if (input.constant && is_integer(input.tensor.type)) inputs.back() = Array(input.tensor.type, input.tensor.shape);
+  }
+  check_schedules(builder, task, target, schedules, inputs);
 }
 
 void check_schedules(Builder& builder, const Task& task, const Target& target, std::mt19937& random) {
@@ -109,6 +115,45 @@ TEST(Schedules, TheUnusedHalfOfAWideVectorIsNotRead) {
   const Tensor x = graph.input("x", DType::f32, {3, 19, 11, 19});
   graph.output("y", ops::conv(graph, x, graph.constant(random_array(DType::f32, {17, 19, 3, 3}, random)), window));
   check_schedules(builder, partition(graph).tasks.at(0).task, runnable_targets(builder)[1], random);
+}
+
+TEST(Schedules, DataThatAConvolutionDoesNotReadHasNoEffect) {
+  Builder builder;
+  std::mt19937 random(0);
+  for (const int64_t stride : {1, 2}) {
+    const Task task = nt::testing::cropped_convolution(stride);
+    const std::vector<Array> inputs = nt::testing::inputs_with_nan_outside_crop(task);
+    for (const Target& target : runnable_targets(builder)) {
+      const std::vector<Schedule> schedules = sample_schedules(ScheduleSpace(task, target), random);
+      ASSERT_GT(std::ranges::count(schedules, "winograd", &Schedule::sketch), 1);
+      check_schedules(builder, task, target, schedules, inputs);
+    }
+  }
+}
+
+TEST(Schedules, ALongSumOfEqualTermsStaysAccurate) {
+  Builder builder;
+  std::mt19937 random(0);
+  for (const auto& [shape, axes] : std::vector<std::pair<Shape, ops::Axes>>{
+           {{400'009}, {0}}, {{200'003, 3}, {0}}, {{401, 2, 499}, {0, 2}}, {{40'001, 2, 5, 3}, {0, 2}}}) {
+    Graph graph;
+    graph.output("y", ops::reduce_axes(graph, graph.input("x", DType::f32, shape), axes, {}));
+    const Task task = partition(graph).tasks.at(0).task;
+    const Target target = builder.describe_target("cpu");
+    const Array x = Array::of_reals(DType::f32, shape, std::vector<double>(element_count(shape), 0.7));
+    check_schedules(builder, task, target, sample_schedules(ScheduleSpace(task, target), random), {x});
+  }
+}
+
+TEST(Schedules, ADeepProductIsAddedUpInRuns) {
+  Builder builder;
+  std::mt19937 random(0);
+  Graph graph;
+  const Tensor weights = graph.constant(random_array(DType::f32, {19, 1031, 3, 3}, random));
+  ops::Window window = ops::Window::of({3, 3});
+  window.pad_same({1, 1031, 3, 4}, true);
+  graph.output("y", ops::conv(graph, graph.input("x", DType::f32, {1, 1031, 3, 4}), weights, window));
+  check_schedules(builder, partition(graph).tasks.at(0).task, builder.describe_target("cpu"), random);
 }
 
 /// `knobs` must all be offered, and be tried with another value than their first.

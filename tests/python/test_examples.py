@@ -12,7 +12,6 @@ CASES = [("cpu", name, policy) for name in examples["EXAMPLES"] for policy in PO
 CASES.append(("opencl", "selected-small", "evolutionary"))
 
 
-@pytest.mark.filterwarnings("ignore:the tuned network ran slower")
 @pytest.mark.parametrize(("target", "name", "policy"), CASES)
 def test_an_example_tunes_and_is_right(target, name, policy):
     report = examples["check"](name, Path("log.jsonl"), target, search=policy, trials=6, threads=1, timeout="2m")

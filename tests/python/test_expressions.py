@@ -41,6 +41,18 @@ CASES = {
         lambda i: (te.cast(i, "float64") + 0.1 - 0.1000000001) * 1e9,
         (I + 0.1 - 0.1000000001) * 1e9,
     ),
+    "literals stay wide through functions and choices": (
+        lambda i: (
+            (te.cast(i, "float64") * te.sqrt(2) + te.select(i > 2, 0.1, 0.2) - te.cast(i, "float64") * 2**0.5 - 0.1)
+            * 1e9
+        ),
+        (I * 2**0.5 + np.where(I > 2, 0.1, 0.2) - I * 2**0.5 - 0.1) * 1e9,
+    ),
+    "a choice of literals takes a type": (
+        lambda i: n[i] * te.select(i > 2, 1, -2),
+        N * np.where(I > 2, 1, -2).astype("i4"),
+    ),
+    "a sum of bytes": (lambda i: te.sum(te.cast(k + i + 200, "uint8"), k), 5 * I + 1010),
     "two reductions": (
         lambda i: te.max(m[i, k], k) - te.min(m[i, k], k) * te.prod(m[i, k], k),
         M.max(1) - M.min(1) * M.prod(1),
@@ -94,6 +106,7 @@ def test_an_expression_means_what_it_does_in_numpy(results, name):
         (lambda i: te.sum(x[i], i), "must come from reduce_axis"),
         (lambda i: te.sum(m[i, k], [k, k]), "one axis twice"),
         (lambda i: n[i] + 2**40, "does not fit int32"),
+        (lambda i: 2**-i, "negative power"),
         (lambda i: i % 0, "divided by zero"),
         (lambda i: te.select(x[i], 1, 2), "must be a bool"),
         (lambda i: te.cast(i, "complex64"), "not supported"),

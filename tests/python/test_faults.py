@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -131,8 +132,16 @@ def test_a_closed_pipe_ends_quietly_with_the_work_kept():
     command("inspect", "model.ntm")
 
 
-def test_no_output_replaces_an_input():
+def test_no_output_replaces_a_part_of_a_saved_model():
+    shutil.copytree(Path(__file__).parent.parent / "tensorflow/models/vision/saved_model", "saved")
+    for model in ("saved", "saved/saved_model.pb"):
+        for output in ("saved/saved_model.pb", "saved/variables/variables.index"):
+            assert "would replace" in command("compile", model, "--dim", "batch=1", "-o", output, status=2).stderr
+
+
+def test_no_output_replaces_an_input_or_a_log():
     command("tune", "model.onnx", "--trials", "2", "-o", "model.ntm")
+    command("tune", "model.onnx", "--trials", "2", "--log", "other.jsonl")
     os.link("model.onnx", "same.onnx")
     os.symlink("nettune.jsonl", "link")
     onnx.save(perceptron(), "split.onnx", save_as_external_data=True, location="weights.bin")
@@ -148,6 +157,10 @@ def test_no_output_replaces_an_input():
         "run model.ntm --inputs in.npz --outputs in.npz",
         "run model.ntm --inputs in.npz --outputs model.ntm",
         "log best nettune.jsonl -o model.onnx",
+        "compile model.onnx -o other.jsonl",
+        "report model.onnx -o other.jsonl",
+        "run model.ntm --inputs in.npz --outputs other.jsonl",
+        "log merge nettune.jsonl -o other.jsonl",
     ):
         command(*line.split(), status=2)
     assert {name: Path(name).read_bytes() for name in os.listdir()} == before

@@ -1,5 +1,6 @@
 """Each limit of docs/limits.md, from both sides, under a cap on memory and time."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -12,13 +13,12 @@ from networks import onnx_model, perceptron
 from onnx import TensorProto, helper
 
 FLOAT = TensorProto.FLOAT
-# The sanitizers reserve terabytes of address space.
-CAPS = "ulimit -t 120" + ("" if "ASAN_OPTIONS" in os.environ else " -d 3000000")
+CAPS = "ulimit -t 120 -d 3000000"
 
 
-def capped(line):
+def capped(line, more=""):
     return subprocess.run(
-        ["bash", "-c", f'{CAPS}; exec "$0" {line}', NETTUNE], capture_output=True, text=True, check=False
+        ["bash", "-c", f'{CAPS} {more}; exec "$0" {line}', NETTUNE], capture_output=True, text=True, check=False
     )
 
 
@@ -67,6 +67,61 @@ def shape_from_constant_of(count):
     return from_x_to_y(nodes, weights={"zero": np.array(0), "count": np.array(count), "one": np.array(1)})
 
 
+def with_constants(op, shape, operands, **attributes):
+    weights = {f"c{i}": np.array(value) for i, value in enumerate(operands) if value is not None}
+    names = [f"c{i}" if f"c{i}" in weights else "" for i in range(len(operands))]
+    return from_x_to_y([helper.make_node(op, ["x", *names], ["y"], **attributes)], shape, weights)
+
+
+def with_range(op, count):
+    nodes = [helper.make_node("Range", ["zero", "count", "one"], ["all"]), helper.make_node(op, ["x", "all"], ["y"])]
+    return from_x_to_y(nodes, [count], {"zero": np.array(0), "count": np.array(count), "one": np.array(1)})
+
+
+def sparse_constant(count):
+    stored = [onnx.numpy_helper.from_array(array) for array in (np.ones(1, "f4"), np.zeros(1, "i8"))]
+    sparse = helper.make_sparse_tensor(*stored, [count])
+    nodes = [helper.make_node("Constant", [], ["c"], sparse_value=sparse), helper.make_node("Add", ["x", "c"], ["y"])]
+    return from_x_to_y(nodes, [1])
+
+
+def shuffles(rounds):
+    """Reshapes and transposes that never cancel."""
+    nodes = []
+    for i in range(rounds):
+        nodes.append(helper.make_node("Reshape", [f"t{i - 1}" if i else "x", "shape"], [f"r{i}"]))
+        nodes.append(helper.make_node("Transpose", [f"r{i}"], [f"t{i}" if i < rounds - 1 else "y"]))
+    return from_x_to_y(nodes, [35, 6], {"shape": np.array([10, 21])})
+
+
+def carried_constant(trips):
+    nodes = []
+    for i in range(trips):
+        nodes.append(helper.make_node("Neg", [f"c{i}"], [f"c{i + 1}"]))
+        nodes.append(helper.make_node("ReduceMax", [f"c{i + 1}"], [f"m{i}"]))
+        nodes.append(helper.make_node("Mul", [f"t{i - 1}" if i else "x", f"m{i}"], [f"t{i}" if i < trips - 1 else "y"]))
+    return from_x_to_y(nodes, weights={"c0": np.ones(5000, "f4")})
+
+
+@pytest.mark.parametrize("make", [lambda: shuffles(40), lambda: carried_constant(4000)], ids=["shuffles", "constant"])
+def test_a_long_chain_is_imported_within_the_cap(make):
+    onnx.save(make(), "model.onnx")
+    done = capped("tasks model.onnx")
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_model_may_have_more_kernels_than_a_process_has_files():
+    nodes = [helper.make_node("Pad", [f"t{i}", "pads"], [f"p{i}"]) for i in range(100)]
+    nodes = [
+        step for i, pad in enumerate(nodes) for step in (pad, helper.make_node("Softmax", [f"p{i}"], [f"t{i + 1}"]))
+    ]
+    nodes[0].input[0], nodes[-1].output[0] = "x", "y"
+    onnx.save(from_x_to_y(nodes, weights={"pads": np.array([0, 1])}), "model.onnx")
+    done = capped("compile model.onnx -o model.ntm --jobs 2 --json", "-n 64")
+    assert done.returncode == 0, done.stderr
+    assert len(json.loads(done.stdout)["tasks"]) >= 100
+
+
 @pytest.mark.parametrize(
     "make",
     [lambda: relu([1] * 63 + [2]), lambda: relu([2**20, 2**20]), lambda: calls(100), lambda: loop(100_000)],
@@ -84,17 +139,37 @@ def test_a_model_at_a_limit_is_imported(make):
         (lambda: relu([1] * 65), "65 dimensions, and the limit is 64"),
         (lambda: relu([2**20, 2**20 + 1]), "limit of 2^40 elements"),
         (lambda: shape_from_constant_of(2**31 + 1), "limit is 2^31 elements"),
+        (lambda: sparse_constant(2**31 + 1), "limit is 2^31 elements"),
         (lambda: calls(101), "nested over 100 deep"),
         (lambda: calls(40, fan=2), "over 2000000 nodes"),
         (lambda: loop(100_001), "100000"),
     ],
-    ids=["rank", "elements", "constant", "nesting", "nodes", "trips"],
+    ids=["rank", "elements", "constant", "sparse", "nesting", "nodes", "trips"],
 )
 def test_a_model_past_a_limit_is_refused_by_name(make, cause):
     onnx.save(make(), "model.onnx")
     done = capped("compile model.onnx -o model.ntm")
     assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
     assert len(done.stderr) < 1000
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: with_constants("Pad", [2], [[0, 2**31]], mode="edge"),
+        lambda: with_constants("Resize", [2], [None, None, [2**31]]),
+        lambda: with_constants("Resize", [2**33], [None, None, [1]], mode="linear", antialias=1),
+        lambda: with_constants("AveragePool", [1, 1, 2**16, 2**16], [], kernel_shape=[2, 2]),
+        lambda: with_constants("ScatterElements", [2**31], [[0], np.ones(1, "f4")]),
+        lambda: with_range("Gather", 2**31),
+        lambda: with_range("Reshape", 2**31),
+    ],
+    ids=["pad", "resize", "filter", "pool", "scatter", "gather", "sizes"],
+)
+def test_a_small_model_that_asks_for_a_huge_table_is_refused(make):
+    onnx.save(make(), "model.onnx")
+    done = capped("tasks model.onnx")
+    assert (done.returncode, "the limit is 2^28" in done.stderr) == (2, True), done.stderr
 
 
 def test_an_overlong_log_line_is_skipped_and_its_neighbours_are_kept():

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from networks import perceptron, perceptron_of
 
-pytestmark = pytest.mark.filterwarnings("ignore:the tuned network ran slower")
 ENDLESS = {"time": "5m", "early_stop": 0, "task_early_stop": 0, "progress": False, "threads": 1}
 
 

@@ -114,6 +114,9 @@ TEST_F(ArmWorker, MixesWithNoOtherDeviceOrTarget) {
 }
 
 TEST_F(Remote, AnOlderCpuNamesWhatItLacks) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "QEMU runs out of memory when it maps the address sanitizer's shadow";
+#endif
   if (shell("command -v qemu-x86_64") != 0) GTEST_SKIP() << "scripts/test installs qemu";
   const std::string old = R"( --worker "qemu-x86_64 -cpu Nehalem $bin/nettune-worker")";
   EXPECT_EQ(shell("$nettune compile $model --target cpu:x86-64-v3 -o new.ntm && $nettune bench new.ntm" + old), 1);

@@ -1,3 +1,5 @@
+#include <sys/wait.h>
+
 #include <numeric>
 #include <thread>
 
@@ -88,6 +90,29 @@ TEST_F(ModelFileTest, ThreadsWithTheirOwnContextsShareOneModel) {
       }
     });
   }
+}
+
+TEST_F(ModelFileTest, AForkedChildRunsAndFreesItsParentsContext) {
+  const auto model = load(write());
+  std::optional<Caller> caller(std::in_place, model.get(), 3);
+  ASSERT_EQ(caller->run(), NETTUNE_OK);
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));  // Until its threads sleep.
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    caller->y[0] = -1;
+    const bool ran = caller->run() == NETTUNE_OK && caller->y[0] == caller->x[count - 1] + 1;
+    caller.reset();
+    _exit(ran ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+TEST(Version, OfTheHeaderIsTheLibrarys) {
+  EXPECT_EQ(nettune_version(), std::to_string(NETTUNE_VERSION_MAJOR) + "." + std::to_string(NETTUNE_VERSION_MINOR) +
+                                   "." + std::to_string(NETTUNE_VERSION_PATCH));
 }
 
 /// The sanitize preset checks the heap too.

@@ -105,6 +105,7 @@ Tensor pad(const Tensor& x, const Shape& before, const Shape& after, const Expr&
 
 /// An index that runs from 0 to extent - 1 inside a reduction.
 Expr reduce_axis(int64_t extent);
+/// Sums and products of booleans and integers are int64, or uint64 for that type.
 Expr sum(const Expr& x, const Exprs& axes);
 Expr prod(const Expr& x, const Exprs& axes);
 Expr max(const Expr& x, const Exprs& axes);
@@ -177,14 +178,18 @@ struct ImportOptions {
   std::map<std::pair<std::string, std::string>, te::Operator> operators;
 };
 
+inline constexpr const char* default_log = "nettune.jsonl";
+/// The default log if the working folder has it now, and otherwise none.
+std::vector<std::string> default_logs();
+
 /// What to compile for, and from which tuning logs.
 struct CompileOptions {
   std::string target = "cpu";
   /// 0 means the logs' count if they hold just one, and otherwise the physical cores that this process may use.
   int threads = 0;
-  std::vector<std::string> logs;  ///< Each must exist.
-  bool strict = false;            ///< Fail, in place of using a default schedule.
-  int jobs = 0;                   ///< Parallel builds; 0 means one for each core.
+  std::vector<std::string> logs = default_logs();  ///< Each must exist.
+  bool strict = false;                             ///< Fail, in place of using a default schedule.
+  int jobs = 0;                                    ///< Parallel builds; 0 means one for each core.
   /// Or, for CUDA, "tf32" or "fp16": what tensor cores may round the factors of products to.
   std::string precision = "fp32";
 };
@@ -218,7 +223,7 @@ class Network {
   /// The inputs are placeholders. A tensor with no name is "input0", "output1" and so on, by its place.
   Network(const std::vector<te::Tensor>& inputs, const std::vector<te::Tensor>& outputs);
 
-  /// Measures nothing.
+  /// Measures and builds nothing, so `strict` and `jobs` do not matter.
   TaskTable tasks(const CompileOptions& options = {}) const;
   /// Choices that importing made, such as the outputs of a graph that names none.
   const std::vector<std::string>& notes() const;
@@ -269,7 +274,7 @@ struct TuneOptions {
   std::string target = "cpu";  ///< With `workers`, "cpu" is theirs.
   int threads = 0;             ///< 0 means the physical cores that the worker may use.
   /// The first is appended to, and made if need be. The others must exist.
-  std::vector<std::string> logs{"nettune.jsonl"};
+  std::vector<std::string> logs{default_log};
   std::string output;  ///< Unless empty, the one network is compiled to this file too.
 
   /// Budgets for this run; the first reached ends it. The time includes the final timing, unless it is too short.

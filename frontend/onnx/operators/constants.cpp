@@ -88,7 +88,7 @@ Operators constant_operators() {
   return {
       {"Constant", [](Node& n) { return exactly(n, n.graph.constant(constant_value(n))); }},
       {"ConstantOfShape", constant_of_shape, "constant shape"},
-      {"Range", [](Node& n) { return Values{range(n.graph, n.constant(0), n.constant(1), n.constant(2))}; },
+      {"Range", [](Node& n) { return Values{range(n.graph, n.constant(0), n.constant(1), n.constant(2), DType::f64)}; },
        "constant inputs"},
       {"EyeLike", eye_like},
       {"HannWindow", [](Node& n) { return cosine_window(n, 0.5, 0.5, 0); }, "constant size"},

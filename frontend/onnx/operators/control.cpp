@@ -2,14 +2,13 @@
 #include <algorithm>
 
 #include "frontend/onnx/operators.hpp"
+#include "graph/base/limits.hpp"
 #include "graph/ops/movement.hpp"
 
 namespace nt::onnx {
 namespace {
 
 using namespace ops;
-
-constexpr int64_t most_iterations = 100'000;
 
 Values if_node(Node& node) {
   const GraphDef& then_branch = node.subgraph("then_branch");
@@ -46,12 +45,14 @@ Values loop(Node& node) {
   std::vector<Values> scans(body.outputs.size() - first_scan);
   const Value yes = scalar(node.graph, DType::boolean, 1);
   for (int64_t trip = 0; going && trip < trips; ++trip) {
-    require(trip < most_iterations, "the loop runs over {} times, which is too many to unroll", most_iterations);
+    require(trip < most_steps, "the loop runs over {} times, which is too many to unroll", most_steps);
     const Values results = node.run_subgraph(body, joined({scalar(node.graph, DType::i64, trip), yes}, carried));
-    if (node.has_input(1)) {
+    if (node.has_input(1) || trip + 1 < trips) {
       const Array condition = require_constant(node.graph, tensors_of({results[0]})[0], "the loop's condition");
       require(condition.size() == 1, "the loop's condition must hold one value");
       going = condition.real(0) != 0;
+      require(going || node.has_input(1),
+              "the loop has no first condition, and its body gives a false one: runtimes disagree on whether it stops");
     }
     carried = part(results, 1, first_scan);
     for (size_t k = 0; k < scans.size(); ++k) scans[k].push_back(results[first_scan + k]);
@@ -78,7 +79,7 @@ Values scan_node(Node& node) {
   const auto length = [&](int k) {
     return node.input(states + k).shape[resolve_axis(input_axes[k], node.input(states + k).rank())];
   };
-  require(length(0) <= most_iterations, "the scan has over {} steps, which is too many to unroll", most_iterations);
+  require(length(0) <= most_steps, "the scan has over {} steps, which is too many to unroll", most_steps);
 
   Values carried = part(node.values(0), 0, states);
   for (int64_t step = 0; step < length(0); ++step) {
@@ -157,8 +158,7 @@ Values split_to_sequence(Node& node) {
   Shape sizes = node.has_input(1) ? node.constant_integers(1) : Shape{1};
   if (!node.has_input(1) || node.input(1).rank() == 0) {
     const int64_t size = sizes[0];
-    require(size > 0 && x.shape[axis] / size <= most_iterations, "cannot split {} into parts of {}", x.shape[axis],
-            size);
+    require(size > 0 && x.shape[axis] / size <= most_steps, "cannot split {} into parts of {}", x.shape[axis], size);
     sizes.assign(x.shape[axis] / size, size);
     if (x.shape[axis] % size != 0) sizes.push_back(x.shape[axis] % size);
   }

@@ -63,6 +63,7 @@ std::vector<int64_t> nonzero_positions(const Array& values) {
 Values non_zero(Node& node) {
   const Shape& shape = node.input(0).shape;
   const std::vector<int64_t> positions = nonzero_positions(node.constant(0));
+  require_table({std::ssize(shape), std::ssize(positions)}, "the result");
   const std::vector<int64_t> strides = strides_of(shape);
   std::vector<int64_t> coordinates;
   for (size_t axis = 0; axis < shape.size(); ++axis) {

@@ -10,9 +10,6 @@ namespace {
 
 using namespace ops;
 
-/// Each output position has an entry in a table.
-constexpr int64_t longest_resized_axis = int64_t{1} << 26;
-
 /// How one axis is resized. It is float32 throughout, as in other runtimes: rounding decides ties between neighbours.
 struct Stretch {
   int axis = 0;
@@ -76,7 +73,8 @@ std::vector<ResizeAxis> find_sources(const std::vector<Stretch>& stretches, std:
   std::vector<ResizeAxis> axes;
   for (const Stretch& s : stretches) {
     if (s.scale == 1 && s.crop_start == 0 && s.crop_end == 1) continue;
-    require(s.output <= longest_resized_axis, "the resized extent {} is too large", s.output);
+    require(s.output <= static_cast<float>(max_elements), "the resized extent {} is too large", s.output);
+    require_table({static_cast<int64_t>(s.output)}, "the resized axis");
     ResizeAxis& along = axes.emplace_back(ResizeAxis{s.axis, {}, s.scale});
     for (int64_t x = 0; x < static_cast<int64_t>(s.output); ++x)
       along.sources.push_back(source_of(static_cast<float>(x), s, mode));

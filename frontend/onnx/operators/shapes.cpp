@@ -64,7 +64,11 @@ Values slice_node(Node& node) {
   require(ends.size() == starts.size() && axes.size() == starts.size() && steps.size() == starts.size(),
           "starts, ends, axes and steps differ in length");
   std::vector<Slice> slices;
-  for (size_t i = 0; i < starts.size(); ++i) slices.push_back({axes[i], starts[i], ends[i], steps[i]});
+  for (size_t i = 0; i < starts.size(); ++i) {
+    require(steps[i] >= 0 || (ends[i] != INT64_MAX && ends[i] != INT32_MAX),
+            "a backward slice ends at {}: runtimes disagree on whether that takes everything or nothing", ends[i]);
+    slices.push_back({axes[i], starts[i], ends[i], steps[i]});
+  }
   return {slice(node.graph, node.input(0), slices)};
 }
 

@@ -217,6 +217,7 @@ Values resize_node(Node& node, Interpolation interpolation) {
     const int64_t from = x.shape[axis], to = node.constant_integers(1)[axis - 1];
     require(to > 0 && to < 1 << 24, "the size {} is out of range", to);
     if (from == to) continue;
+    require_table({to}, "the resized axis");
     const int64_t corner = align && to > 1 ? 1 : 0;
     const float scale = static_cast<float>(from - corner) / static_cast<float>(to - corner);
     ResizeAxis& along = axes.emplace_back(ResizeAxis{axis});

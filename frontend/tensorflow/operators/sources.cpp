@@ -12,7 +12,7 @@ using namespace ops;
 
 /// Up to this size a constant that is stored as one value is written out, so that a layer's task does not depend on
 /// whether its weights happen to be equal.
-constexpr int64_t largest_written_out = 1 << 26;
+constexpr int64_t largest_written_out = 1 << std::min(26, constant_bits);
 constexpr int64_t longest_list = 1 << 20;
 
 Values constant_node(Node& node) {
@@ -42,7 +42,10 @@ Values fill(Node& node) {
   return {expand(node.graph, node.input(1), shape)};
 }
 
-Values range_node(Node& node) { return {range(node.graph, node.constant(0), node.constant(1), node.constant(2))}; }
+Values range_node(Node& node) {
+  const Array start = node.constant(0);
+  return {range(node.graph, start, node.constant(1), node.constant(2), start.type())};
+}
 
 Values one_hot_node(Node& node) {
   return {one_hot(node.graph, node.input(0), node.constant_integer(1), node.integer("axis", -1), node.input(2),

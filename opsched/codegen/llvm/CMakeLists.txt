@@ -5,5 +5,5 @@ find_package(ZLIB REQUIRED)
 find_library(ZSTD_LIBRARY zstd REQUIRED)
 
 nettune_library(nettune_llvm FOLDERS . PUBLIC nettune_schedule
-                PRIVATE ${LLD_ELF} ${LLD_COMMON} LLVM ZLIB::ZLIB ${ZSTD_LIBRARY} Threads::Threads)
+                PRIVATE nettune_runtime_core ${LLD_ELF} ${LLD_COMMON} LLVM ZLIB::ZLIB ${ZSTD_LIBRARY} Threads::Threads)
 target_include_directories(nettune_llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})

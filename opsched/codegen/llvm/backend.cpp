@@ -21,6 +21,7 @@
 
 #include "graph/base/error.hpp"
 #include "opsched/codegen/llvm/translate.hpp"
+#include "runtime/cpu/machine.hpp"
 
 namespace nt {
 namespace {
@@ -126,8 +127,9 @@ Target describe_target(const std::string& name) {
   Target target;
   if (is_host) {
     target.cpu = llvm::sys::getHostCPUName();
+    if (target.cpu == "generic") target.cpu = runtime::cpu_target_name();
     target.triple = llvm::sys::getProcessTriple().starts_with("aarch64") ? arm_triple : x86_triple;
-  } else if (name.starts_with("cpu:")) {
+  } else if (name.starts_with("cpu:") && name != "cpu:generic") {  // Both architectures have one of that name.
     target.cpu = name.substr(4);
     for (const char* triple : {x86_triple, arm_triple}) {
       if (subtarget(triple, "")->isCPUStringValid(target.cpu)) target.triple = triple;

@@ -1,9 +1,10 @@
 #include <lld/Common/Driver.h>
+#include <llvm/Object/ArchiveWriter.h>
 #include <llvm/Support/MemoryBuffer.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <deque>
+#include <cstring>
 
 #include "graph/base/error.hpp"
 #include "opsched/codegen/llvm/backend.hpp"
@@ -16,8 +17,8 @@ namespace {
 /// A file in memory that has a path, since lld reads and writes only paths. Nothing is left behind after a kill.
 class MemoryFile {
  public:
-  explicit MemoryFile(const std::string& content = {}) : descriptor_(memfd_create("nettune-link", MFD_CLOEXEC)) {
-    if (descriptor_ < 0) throw Failure("cannot create a file in memory for linking");
+  explicit MemoryFile(llvm::StringRef content = {}) : descriptor_(memfd_create("nettune-link", MFD_CLOEXEC)) {
+    if (descriptor_ < 0) throw Failure(std::string("cannot create a file in memory: ") + strerror(errno));
     llvm::raw_fd_ostream(descriptor_, false) << content;
     path_ = "/proc/self/fd/" + std::to_string(descriptor_);
   }
@@ -49,12 +50,22 @@ class Redirection {
   int saved_;
 };
 
+/// One file, as a process may open fewer than a model has kernels.
+std::unique_ptr<llvm::MemoryBuffer> archive_of(const std::vector<std::string>& objects) {
+  std::vector<llvm::NewArchiveMember> members;
+  for (const std::string& object : objects) members.emplace_back(llvm::MemoryBufferRef(object, "kernel.o"));
+  auto archive = llvm::writeArchiveToBuffer(members, llvm::SymtabWritingMode::NoSymtab, llvm::object::Archive::K_GNU,
+                                            /*Deterministic=*/true, /*Thin=*/false);
+  if (!archive) throw Failure("cannot archive the kernels: " + llvm::toString(archive.takeError()));
+  return std::move(*archive);
+}
+
 }  // namespace
 
 Linked link_library(const std::vector<std::string>& objects) {
-  std::vector<const char*> arguments{"ld.lld", "-shared", "-nostdlib", "--no-undefined", "--threads=1", "-o", "-"};
-  std::deque<MemoryFile> inputs;
-  for (const std::string& object : objects) arguments.push_back(inputs.emplace_back(object).path());
+  const MemoryFile input(archive_of(objects)->getBuffer());
+  const std::vector<const char*> arguments{"ld.lld", "-shared", "-nostdlib",       "--no-undefined", "--threads=1",
+                                           "-o",     "-",       "--whole-archive", input.path()};
   const MemoryFile output;
   Linked linked;
   llvm::raw_string_ostream errors(linked.error);

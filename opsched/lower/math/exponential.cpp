@@ -19,7 +19,7 @@ constexpr double ln2_low_32 = std::numbers::ln2 - ln2_high_32;
 constexpr double ln2_high_64 = 0x1.62e42feep-1;
 constexpr double ln2_low_64 = 0x1.a39ef35793c76p-33;
 
-/// Just beyond the range in which e^x is a normal float32.
+/// Just beyond where e^x overflows float32, and where it is flushed to zero: below 2^-125.5, or about 1.7e-38.
 constexpr double least_exponent = -87.3, most_exponent = 88.8;
 
 bool is_single(const Expr& x) { return x.type() == DType::f32; }

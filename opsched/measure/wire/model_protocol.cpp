@@ -4,8 +4,8 @@
 
 namespace nt {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelRequest, action, model, name, threads)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelReply, status, error, model, threads, ms, step_ms)
+NT_JSON_FIELDS(ModelRequest, action, model, name, threads)
+NT_JSON_FIELDS(ModelReply, status, error, model, threads, ms, step_ms)
 
 namespace {
 

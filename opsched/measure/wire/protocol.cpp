@@ -11,20 +11,19 @@ namespace nt {
 using wire::decode, wire::text_of;
 
 namespace runtime {
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuInfo, index, name, architecture, driver, multiprocessors, block_threads,
-                                   shared_bytes, is_cpu)
+NT_JSON_FIELDS(GpuInfo, index, name, architecture, driver, multiprocessors, block_threads, shared_bytes, is_cpu)
 }  // namespace runtime
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerDevice, model, architecture, features, cores, target, machine, cpus, gpu, gpus)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Recipe, type, count, seed, least, most, exponent, either_sign)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CodeRef, library, info)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OperandRef, input, bytes, cold, packing_key, packing, packing_operands)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelRef, code, operands)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Effort, least_pairs, most_pairs, usual_ms, limit_ms, may_drop)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialSpec, key, inputs, output_type, output_count, candidate, samples, reference,
-                                   incumbent, effort, tolerance)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerRequest, threads, weight_bytes, unload, load, trial, gpu_target, gpu_index)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerReply, status, error, ms, incumbent_ms, ratio, pairs, device)
+NT_JSON_FIELDS(WorkerDevice, model, architecture, features, cores, target, machine, cpus, gpu, gpus)
+NT_JSON_FIELDS(Recipe, type, count, seed, least, most, exponent, either_sign)
+NT_JSON_FIELDS(CodeRef, library, info)
+NT_JSON_FIELDS(OperandRef, input, bytes, cold, packing_key, packing, packing_operands)
+NT_JSON_FIELDS(KernelRef, code, operands)
+NT_JSON_FIELDS(Effort, least_pairs, most_pairs, usual_ms, limit_ms, may_drop)
+NT_JSON_FIELDS(TrialSpec, key, inputs, output_type, output_count, candidate, samples, reference, incumbent, effort,
+               tolerance, has_steps)
+NT_JSON_FIELDS(WorkerRequest, threads, weight_bytes, unload, load, trial, gpu_target, gpu_index)
+NT_JSON_FIELDS(WorkerReply, status, error, ms, incumbent_ms, ratio, pairs, device)
 
 WorkerDevice this_cpu() {
   using namespace runtime;

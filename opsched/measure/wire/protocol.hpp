@@ -66,10 +66,11 @@ struct TrialSpec {
   KernelRef reference;
   KernelRef incumbent;
   Effort effort;
-  double tolerance = 0;  ///< Where it is more than the output type's own.
+  double tolerance = 0;    ///< Where it is more than the output type's own.
+  bool has_steps = false;  ///< It rounds or compares a sum, so a near tie may fall either way.
 };
 
-/// The first request sets the worker up, and has no trial.
+/// The first request sets the worker up, and has no trial. Nor has one that enlarges the pool of weights.
 struct WorkerRequest {
   int threads = 1;
   int64_t weight_bytes = 0;

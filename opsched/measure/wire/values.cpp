@@ -55,7 +55,8 @@ bool if_float(int32_t type, const Use& use) {
 }
 
 template <typename Float>
-std::string compare_floats(const Float* actual, const Float* expected, int64_t count, double tolerance) {
+std::string compare_floats(const Float* actual, const Float* expected, int64_t count, double tolerance,
+                           int64_t strays) {
   double scale = 0;
   for (int64_t i = 0; i < count; ++i) {
     const double magnitude = std::abs(static_cast<double>(expected[i]));
@@ -68,7 +69,7 @@ std::string compare_floats(const Float* actual, const Float* expected, int64_t c
                                              : is == should || (std::isnan(is) && std::isnan(should));
     if (!agree && wrong++ == 0) first = i;
   }
-  if (wrong == 0) return {};
+  if (wrong <= strays) return {};
   std::ostringstream text;
   text << wrong << " of " << count << " values differ; number " << first << " is " << static_cast<double>(actual[first])
        << ", not " << static_cast<double>(expected[first]);
@@ -123,17 +124,21 @@ int64_t find_poison(int32_t type, const std::byte* data, int64_t count) {
 }
 
 std::string find_mismatch(int32_t type, const std::byte* actual, const std::byte* expected, int64_t count,
-                          double least_tolerance) {
+                          double least_tolerance, int64_t strays) {
   const int width = element_bytes(type);
   if (std::memcmp(actual, expected, count * width) == 0) return {};
   std::string mismatch;
   const bool is_float = if_float(type, [&]<typename Float>(Float, double tolerance) {
     mismatch = compare_floats(reinterpret_cast<const Float*>(actual), reinterpret_cast<const Float*>(expected), count,
-                              std::max(tolerance, least_tolerance));
+                              std::max(tolerance, least_tolerance), strays);
   });
   if (is_float) return mismatch;
+  int64_t wrong = 0;
+  for (int64_t i = 0; i < count; ++i) wrong += std::memcmp(actual + i * width, expected + i * width, width) != 0;
+  if (wrong <= strays) return {};
   const int64_t first = (std::mismatch(actual, actual + count * width, expected).first - actual) / width;
-  return "value number " + std::to_string(first) + " of " + std::to_string(count) + " differs";
+  return std::to_string(wrong) + " of " + std::to_string(count) + " values differ, the first being number " +
+         std::to_string(first);
 }
 
 }  // namespace nt

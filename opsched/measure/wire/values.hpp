@@ -31,8 +31,8 @@ int64_t find_poison(int32_t type, const std::byte* data, int64_t count);
 
 /// How `actual` differs from `expected`; empty if they agree. Integers must be equal. Floats may differ by a small
 /// share of the typical largest value, as reordered sums and Winograd's transforms do, or by `least_tolerance` if that
-/// is more.
+/// is more. Up to `strays` values may differ by any amount.
 std::string find_mismatch(int32_t type, const std::byte* actual, const std::byte* expected, int64_t count,
-                          double least_tolerance = 0);
+                          double least_tolerance = 0, int64_t strays = 0);
 
 }  // namespace nt

@@ -26,7 +26,9 @@ WorkerReply GpuTrialRunner::answer(const WorkerRequest& request) {
     if (!gpu_) return set_up(request);
     for (const uint64_t id : request.unload) libraries_.erase(id);
     for (size_t i = 0; i < request.load.size(); ++i) libraries_[request.load[i]].code = request.libraries[i];
+    reserve_weights(request.weight_bytes);
     const TrialSpec& trial = request.trial;
+    if (trial.key.empty()) return WorkerReply{};
     const bool paired = trial.samples.empty();
     HostBytes reference;
     if (paired) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "opsched/measure/wire/median.hpp"
 #include "runtime/error.hpp"
 
 namespace nt {
@@ -13,17 +14,20 @@ using Status = WorkerReply::Status;
 
 /// A ratio beyond which a candidate cannot be the best, for timings of one, two, and three or more pairs.
 constexpr double hopeless_ratio[] = {1.6, 1.3, 1.12};
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
+/// Ties at a step are rarer than this, and a wrong tail or border spoils far more values.
+constexpr int64_t values_per_tie = 10'000, fewest_values_with_tie = 100;
 
 bool is_enough(const Effort& effort, const std::vector<double>& ratios, double spent_ms) {
   const auto pairs = static_cast<int>(ratios.size());
   if (effort.may_drop && median(ratios) > hopeless_ratio[std::min(pairs, 3) - 1]) return true;
   return pairs >= effort.most_pairs || spent_ms >= effort.limit_ms ||
          (pairs >= effort.least_pairs && spent_ms >= effort.usual_ms);
+}
+
+std::string compare_values(const TrialSpec& trial, const std::byte* actual, const std::byte* expected, int64_t count) {
+  const bool has_ties = trial.has_steps && count >= fewest_values_with_tie;
+  return find_mismatch(trial.output_type, actual, expected, count, trial.tolerance,
+                       has_ties ? 1 + count / values_per_tie : 0);
 }
 
 std::string compare_samples(const TrialSpec& trial, const std::byte* output) {
@@ -35,7 +39,7 @@ std::string compare_samples(const TrialSpec& trial, const std::byte* output) {
     if (position < 0 || position >= trial.output_count) throw Verdict{Status::error, "a sample is outside the output"};
     actual.insert(actual.end(), output + position * width, output + (position + 1) * width);
   }
-  return find_mismatch(trial.output_type, actual.data(), expected.data(), std::ssize(trial.samples), trial.tolerance);
+  return compare_values(trial, actual.data(), expected.data(), std::ssize(trial.samples));
 }
 
 }  // namespace
@@ -63,8 +67,7 @@ void judge_output(const TrialSpec& trial, const std::byte* output, const std::by
                   "value number " + std::to_string(position) + " was never written, or came from memory that was not"};
   }
   const std::string mismatch =
-      is_default ? compare_samples(trial, output)
-                 : find_mismatch(trial.output_type, output, reference, trial.output_count, trial.tolerance);
+      is_default ? compare_samples(trial, output) : compare_values(trial, output, reference, trial.output_count);
   if (mismatch.empty()) return;
   throw Verdict{Status::wrong_result,
                 (is_default ? "against the interpreter's samples, " : "against the default schedule, ") + mismatch};

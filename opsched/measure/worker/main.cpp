@@ -18,7 +18,7 @@ int main() {
         const WorkerRequest request = decode_worker_request(std::move(message));
         if (!request.gpu_target.empty()) gpu_trials.emplace();
         if (gpu_trials) return encode(gpu_trials->answer(request));
-        if (!trials) trials.emplace(request.threads, request.weight_bytes);
+        if (!trials) trials.emplace(request.threads);
         return encode(trials->answer(request));
       });
 }

@@ -13,6 +13,8 @@ using Status = WorkerReply::Status;
 
 /// Holds the operands of a few dozen convolutions. Making one again costs some milliseconds.
 constexpr int64_t cache_bytes = 384 << 20;
+/// Few trials share a packing, and those mostly follow each other. Kept for longer, packings would fill any cache.
+constexpr int64_t packings_bytes = 64 << 20, most_packings = 16;
 /// Short kernels are repeated up to this, so that the clock and a stray interrupt do not decide a sample.
 constexpr double least_sample_ms = 0.1;
 constexpr double most_repeats = 2000;
@@ -21,14 +23,13 @@ constexpr double needs_no_warming_ms = 50;
 
 }  // namespace
 
-TrialRunner::TrialRunner(int threads, int64_t weight_bytes) : pool_(threads), cache_(cache_bytes) {
-  weights_.reserve(weight_bytes);
-}
+TrialRunner::TrialRunner(int threads) : pool_(threads), cache_(cache_bytes), packings_(packings_bytes) {}
 
 WorkerReply TrialRunner::answer(const WorkerRequest& request) {
   return reply_to([&]() -> WorkerReply {
     for (const uint64_t id : request.unload) libraries_.erase(id);
     for (size_t i = 0; i < request.load.size(); ++i) libraries_.try_emplace(request.load[i], request.libraries[i]);
+    weights_.reserve(request.weight_bytes);
     if (request.trial.key.empty()) return {};
     const runtime::ThreadPool::Awake awake(pool_);
     return time_in_turns(request.trial, check(request.trial));
@@ -51,11 +52,11 @@ GuardedBuffer TrialRunner::input(const TrialSpec& trial, int index) {
 GuardedBuffer TrialRunner::operand(const TrialSpec& trial, const OperandRef& operand) {
   if (operand.packing_key.empty()) return input(trial, operand.input);
   const std::string name = trial.key + " input " + std::to_string(operand.input) + " as " + operand.packing_key;
-  if (const GuardedBuffer* kept = cache_.find(name)) return *kept;
+  if (const GuardedBuffer* kept = packings_.find(name)) return *kept;
   GuardedBuffer packed(operand.bytes);
   run_guarded(operand.packing, std::vector(operand.packing_operands, input(trial, operand.input)), packed,
               poison_byte(NETTUNE_FLOAT32));
-  return cache_.put(name, packed, packed.footprint());
+  return packings_.put(name, packed, std::max(packed.footprint(), packings_bytes / most_packings));
 }
 
 GuardedBuffer TrialRunner::reference_output(const TrialSpec& trial) {

@@ -12,7 +12,7 @@ namespace nt {
 
 class TrialRunner {
  public:
-  TrialRunner(int threads, int64_t weight_bytes);
+  explicit TrialRunner(int threads);
 
   WorkerReply answer(const WorkerRequest& request);
 
@@ -41,7 +41,8 @@ class TrialRunner {
   runtime::ThreadPool pool_;
   WeightPool weights_;
   std::map<uint64_t, runtime::Library> libraries_;
-  Recent<GuardedBuffer> cache_;  ///< Inputs, packed operands and right outputs.
+  Recent<GuardedBuffer> cache_;  ///< Inputs and right outputs.
+  Recent<GuardedBuffer> packings_;
   GuardedBuffer output_, workspace_;
   GuardedScratch scratch_;
 };

@@ -120,7 +120,7 @@ class ApartSketch final : public TilingSketch {
     for (size_t s = 0; s < base_.stages.size(); ++s) {
       StagePlan& stage = plan.stages.emplace_back(base_.stages[s]);
       const auto knob = [&](const char* name, int absent = 1) {
-        return static_cast<int>(knob_or(knobs, name + suffixes_[s], absent));
+        return static_cast<int>(knobs.value_or(name + suffixes_[s], absent));
       };
       int64_t splits = 1, step = 1;
       if (auto* points = std::get_if<PointTiling>(&stage.gpu.work)) {

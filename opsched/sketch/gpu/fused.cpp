@@ -98,7 +98,7 @@ class FusedSketch final : public TilingSketch {
     Plan plan = base_;
     for (size_t s = 0; s < plan.stages.size(); ++s) {
       StagePlan& stage = plan.stages[s];
-      const auto knob = [&](const std::string& name) { return static_cast<int>(knob_or(knobs, name, 1)); };
+      const auto knob = [&](const std::string& name) { return static_cast<int>(knobs.value_or(name, 1)); };
       const int rows = stage.gpu.block_rows = knob("block_rows");
       if (auto* points = std::get_if<PointTiling>(&stage.gpu.work)) {
         points->threads = knob("threads");

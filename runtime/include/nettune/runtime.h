@@ -8,6 +8,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The release that this header is from. nettune_version gives the library's. */
+#define NETTUNE_VERSION_MAJOR 0
+#define NETTUNE_VERSION_MINOR 1
+#define NETTUNE_VERSION_PATCH 0
+
 #define NETTUNE_EXPORT __attribute__((visibility("default")))
 
 #ifdef __cplusplus
@@ -93,7 +98,8 @@ NETTUNE_EXPORT nettune_status nettune_model_output(const nettune_model* model, s
 NETTUNE_EXPORT size_t nettune_tensor_bytes(const nettune_tensor* tensor);
 
 /* Allocates all that runs need. `threads` counts the calling thread; 0 means the physical cores that the process may
- * use; a GPU model starts none. An idle context uses no CPU. On failure *context is null. */
+ * use; a GPU model starts none. An idle context uses no CPU. On failure *context is null.
+ * In a forked child, a CPU context that the parent made runs on the calling thread alone, and may be freed. */
 NETTUNE_EXPORT nettune_status nettune_context_create(const nettune_model* model, int32_t threads,
                                                      nettune_context** context);
 

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "graph/expr/rewrite.hpp"
+#include "graph/passes/constant_parts.hpp"
 #include "graph/passes/passes.hpp"
 
 namespace nt {
@@ -10,19 +11,6 @@ namespace {
 /// Far above any trained scale or bias. A larger scale could overflow the weights or meet infinities of both signs in
 /// the sum, and a larger offset is there for its rounding.
 constexpr double largest_folded = 1 << 20;
-
-bool only_constants(const Graph& graph, const Expr& expr) {
-  return std::ranges::all_of(loaded_tensors(expr), [&](int id) { return graph.is_constant(graph.tensor(id)); });
-}
-
-/// The variables that a table of `part` needs; nothing if it would be larger than the constants that it reads.
-std::optional<std::vector<Var>> table_axes(const Graph& graph, std::vector<Var> scope, const Expr& part) {
-  std::erase_if(scope, [&](const Var& var) { return !uses(part, var); });
-  double size = 1;
-  for (const Var& var : scope) size *= static_cast<double>(var.extent);
-  const auto as_large = [&](int id) { return static_cast<double>(element_count(graph.tensor(id).shape)) >= size; };
-  return std::ranges::any_of(loaded_tensors(part), as_large) ? std::optional(scope) : std::nullopt;
-}
 
 /// An operation of two operands, of which just one is known at compile time.
 struct Mixed {
@@ -56,16 +44,11 @@ Expr scale(const Graph& graph, const Stage& stage, const Expr& affine, const Exp
   return reduce(Reducer::sum, affine->axes, product.varying * (product.constant * factor));
 }
 
-/// A tensor with the values that `part` takes as `vars` run.
-Tensor define(Graph& graph, const std::vector<Var>& vars, const Expr& part) {
-  return graph.compute("", extents_of(vars), [&](const Indices& at) { return substitute(part, bind_vars(vars, at)); });
-}
-
 /// Whether every value of a constant expression over the stage's axes is small enough to be folded.
 bool is_moderate(Graph& graph, const Stage& stage, const Expr& constant) {
   std::vector<Var> vars = stage.axes;
   std::erase_if(vars, [&](const Var& var) { return !uses(constant, var); });
-  const Array values = graph.value(define(graph, vars, constant));
+  const Array values = graph.value(define_table(graph, vars, constant));
   const int64_t count = element_count(extents_of(vars));
   for (int64_t i = 0; i < count; ++i) {
     if (std::isnan(values.real(i)) || std::fabs(values.real(i)) > largest_folded) return false;
@@ -90,16 +73,12 @@ Expr fold_step(Graph& graph, const Stage& stage, const Expr& node) {
   return is_moderate(graph, stage, offset) ? biased->varying + (biased->constant + offset) : node;
 }
 
-/// A load that stands for `part`; nothing if it is not worth a table.
-Expr tabulate(Graph& graph, const std::vector<Var>& scope, const Expr& part) {
-  const std::optional<std::vector<Var>> axes = table_axes(graph, scope, part);
-  return axes ? load(define(graph, *axes, part), to_indices(*axes)) : Expr();
-}
-
 }  // namespace
 
 void fold_affine(Dataflow& flow) {
+  const std::set<int> stepped = find_stepped_stages(flow);
   for (auto& entry : flow.stages) {
+    if (stepped.contains(entry.first)) continue;
     Stage& stage = entry.second;
     for (bool changed = find_all(stage.body, Op::reduce).size() == 1; changed;) {
       changed = false;
@@ -114,28 +93,6 @@ void fold_affine(Dataflow& flow) {
         return !changed;
       });
     }
-  }
-}
-
-void fold_constants(Dataflow& flow) {
-  for (auto& entry : flow.stages) {
-    Stage& stage = entry.second;
-    // Reduction axes first, so that weights end in the output channel.
-    std::vector<Var> scope;
-    for (const Expr& reduction : find_all(stage.body, Op::reduce)) {
-      scope.insert(scope.end(), reduction->axes.begin(), reduction->axes.end());
-    }
-    scope.insert(scope.end(), stage.axes.begin(), stage.axes.end());
-    std::vector<std::pair<Expr, Expr>> parts;
-    visit(stage.body, [&](const Expr& node) {
-      if (!only_constants(flow.graph, node) || !find_all(node, Op::reduce).empty()) return true;
-      const Expr table = tabulate(flow.graph, scope, node);
-      if (table) parts.emplace_back(node, table);
-      return !table;
-    });
-    // Largest first, since one part may hold another.
-    std::ranges::stable_sort(parts, std::greater(), [](const auto& pair) { return node_count(pair.first); });
-    for (const auto& [part, table] : parts) stage.body = replace(stage.body, part, table);
   }
 }
 

@@ -1,4 +1,4 @@
-#include "cli/reports.hpp"
+#include "cli/summaries.hpp"
 
 #include <fmt/core.h>
 
@@ -23,8 +23,14 @@ std::string stop_sentence(const nettune::TuneReport& report) {
 }  // namespace
 
 const char* status_name(nettune::TaskStatus status) {
-  constexpr const char* names[] = {"untuned", "tuning", "converged", "exhausted", "failed"};
-  return names[static_cast<int>(status)];
+  switch (status) {
+    case nettune::TaskStatus::untuned: return "untuned";
+    case nettune::TaskStatus::tuning: return "tuning";
+    case nettune::TaskStatus::converged: return "converged";
+    case nettune::TaskStatus::exhausted: return "exhausted";
+    case nettune::TaskStatus::failed: return "failed";
+  }
+  return "";
 }
 
 double total_ms(const nettune::TaskSummary& task) {

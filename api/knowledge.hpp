@@ -1,0 +1,33 @@
+// What the logs know of a network's tasks, for the target and thread count that are wanted.
+#pragma once
+
+#include "compile/compile.hpp"
+#include "nettune/nettune.hpp"
+#include "taskscheduler/stopping.hpp"
+
+namespace nt {
+
+/// CompileOptions, with the target described, the logs read and the thread count settled.
+struct Knowledge {
+  Target target;
+  std::optional<Log> log;
+  Setting wanted;
+
+  const Log* log_or_null() const { return log ? &*log : nullptr; }
+};
+
+/// 0 stands for the default.
+void check_thread_count(int threads);
+
+nettune::TaskStatus public_status(Status status);
+
+Knowledge gather_knowledge(const std::vector<WeightedTask>& tasks, const nettune::CompileOptions& options,
+                           Builder& builder);
+
+/// The per-task table as the logs give it.
+nettune::TaskTable tabulate_tasks(const std::vector<WeightedTask>& tasks, const Knowledge& knowledge);
+
+/// The logs' own warnings, and one if some tasks' records, whose thread counts are given, are for another count.
+std::vector<std::string> log_warnings(const Knowledge& knowledge, const std::vector<int>& record_threads);
+
+}  // namespace nt

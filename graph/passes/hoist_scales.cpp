@@ -1,0 +1,41 @@
+#include <cmath>
+
+#include "graph/expr/rewrite.hpp"
+#include "graph/passes/passes.hpp"
+
+namespace nt {
+namespace {
+
+/// A scale so far from 1 may be there to keep the products from overflowing.
+bool is_mild(double scale) { return std::fabs(std::log2(std::fabs(scale))) <= 10; }
+
+Expr with_scales_hoisted(const Dataflow& flow, const Expr& node) {
+  if (node->op != Op::reduce || node->reducer != Reducer::sum || node->args[0]->op != Op::mul) return node;
+  std::vector<Expr> factors = node->args[0]->args;
+  Expr scale = constant_like(node, 1);
+  for (Expr& factor : factors) {
+    if (factor->op != Op::load || factor->args[0]->real != 0 || !is_float(node.type())) continue;
+    const auto found = flow.stages.find(factor->tensor.id);
+    if (found == flow.stages.end() || found->second.body->op != Op::mul) continue;
+    const std::vector<Expr>& args = found->second.body->args;
+    const size_t literal = args[0]->op == Op::constant ? 0 : 1;
+    const Stage view{found->second.tensor, found->second.axes, args[1 - literal]};
+    if (args[literal]->op != Op::constant || !is_mild(args[literal]->real) || !is_view(view)) continue;
+    scale = scale * args[literal];
+    factor = inline_load(view, factor);
+  }
+  return reduce(Reducer::sum, node->axes, factors[0] * factors[1]) * scale;
+}
+
+}  // namespace
+
+void hoist_scales(Dataflow& flow) {
+  const std::set<int> stepped = find_stepped_stages(flow);
+  for (auto& [id, stage] : flow.stages) {
+    if (stepped.contains(id)) continue;
+    stage.body = rewrite(stage.body, [&](const Expr& node) { return with_scales_hoisted(flow, node); });
+  }
+  remove_dead_stages(flow);
+}
+
+}  // namespace nt
