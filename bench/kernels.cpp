@@ -32,7 +32,7 @@ Schedule changed(Schedule schedule, const ScheduleSpace& space, const std::strin
       if (sketch.sketch != word) continue;
       Schedule other{word, sketch.version, {}};
       for (const auto& [name, values] : sketch.knobs) {
-        other.knobs[name] = schedule.knobs.contains(name) ? schedule.knobs[name] : values[0];
+        other.knobs[name] = schedule.knobs.value_or(name, values[0]);
       }
       schedule = other;
     }
