@@ -25,6 +25,7 @@ from pairing import compare
 NO_EARLY_STOP = ("--early-stop", "0", "--task-early-stop", "0")
 POLICIES = ("evolutionary", "annealing", "q-learning", "random", "grid")
 BURST_SECONDS = (0.5, 4.0)
+LOADS = 4
 
 
 @dataclass
@@ -128,8 +129,13 @@ class Bench:
         return Nettune(self.build, run.model, inputs, self.threads)
 
     def speed(self, first: Run, second: Run) -> float:
-        """How many times faster the first model is."""
-        return compare(self.engine(first), self.engine(second), self.pair_seconds).ratio
+        """How many times faster the first model is. Where its memory lands moves a model by a few percent."""
+        ratios = []
+        for load in range(LOADS):
+            order = -1 if load % 2 else 1
+            engines = [self.engine(run) for run in (first, second)[::order]]
+            ratios.append(compare(engines[0], engines[1], self.pair_seconds / LOADS).ratio ** order)
+        return statistics.median(ratios)
 
     def duel(self, title: str, first: Callable[[str, int], Run], second: Callable[[str, int], Run]) -> None:
         rows = []
@@ -256,7 +262,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--scale", type=float, default=1, help="multiplies every budget")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--pair-seconds", type=float, default=3, help="for timing two models against each other")
+    parser.add_argument("--pair-seconds", type=float, default=6, help="for timing two models against each other")
     given = parser.parse_args()
     folder = given.folder or given.build / "tuning-bench"
     folder.mkdir(parents=True, exist_ok=True)
