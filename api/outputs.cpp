@@ -23,10 +23,12 @@ void check_replaceable(const std::string& output, const std::vector<std::string>
     throw InputError("the output " + output + " would replace a tuning log\n  name another file");
 }
 
-void check_output(const std::string& path, const nettune::Network::State& network, std::vector<std::string> logs) {
-  logs.push_back(network.source);
-  logs.insert(logs.end(), network.source_files.begin(), network.source_files.end());
-  check_replaceable(path, logs);
+void check_output(const std::string& path, const nettune::Network::State& network,
+                  const std::vector<std::string>& logs) {
+  std::vector<std::string> inputs = logs;
+  inputs.push_back(network.source);
+  inputs.insert(inputs.end(), network.source_files.begin(), network.source_files.end());
+  check_replaceable(path, inputs);
   const runtime::ReplacingFile writable(path);
 }
 

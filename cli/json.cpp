@@ -1,14 +1,14 @@
 #include "cli/json.hpp"
 
 #include <cstdio>
-#include <nlohmann/json.hpp>
+
+#include "runtime/format/exact_json.hpp"
 
 namespace nt::cli {
 
-Json::Json(const std::string& text)
-    : text_(nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)) {}
+Json::Json(const std::string& text) : text_(runtime::text_of(text)) {}
 
-Json::Json(double number) : text_(nlohmann::json(number).dump()) {}
+Json::Json(double number) : text_(runtime::text_of(number)) {}
 
 Json Json::object(std::initializer_list<std::pair<const char*, Json>> members) {
   std::string text;

@@ -52,8 +52,8 @@ class Graph {
     mutable std::optional<Array> value;
   };
   std::deque<Node> nodes_;
-  mutable std::deque<std::pair<int, int64_t>>
-      recent_;  ///< The ids and bytes of large values that are kept, oldest first.
+  /// The ids and bytes of large values that are kept, oldest first.
+  mutable std::deque<std::pair<int, int64_t>> recent_;
   mutable int64_t recent_bytes_ = 0;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;

@@ -1,8 +1,9 @@
 #include "frontend/tensorflow/walker.hpp"
-#include "graph/base/limits.hpp"
 
 #include <algorithm>
 #include <unordered_map>
+
+#include "graph/base/limits.hpp"
 
 namespace nt::tensorflow {
 namespace {

@@ -12,6 +12,12 @@ namespace {
 /// Reshapes and transposes that do not cancel nest their divisions. Past this many terms a copy is cheaper.
 constexpr int largest_view_terms = 48;
 
+int term_count(const Index& index) {
+  int count = 0;
+  for (const Term& term : index.terms()) count += 1 + (term.compound ? term_count(term.compound->operand) : 0);
+  return count;
+}
+
 }  // namespace
 
 Dataflow make_dataflow(Graph graph) {
@@ -67,18 +73,16 @@ std::set<int> find_stepped_stages(const Dataflow& flow) {
   return stepped;
 }
 
-int term_count(const Index& index) {
-  int count = 0;
-  for (const Term& term : index.terms()) count += 1 + (term.compound ? term_count(term.compound->operand) : 0);
-  return count;
+int index_terms(const Expr& node) {
+  int terms = 0;
+  for (const Index& index : node->indices) terms += term_count(index);
+  return terms;
 }
 
 bool is_view(const Stage& stage) {
   if (stage.body->op == Op::constant) return true;
   if (stage.body->op != Op::load || has_lookup(stage.body)) return false;
-  int terms = 0;
-  for (const Index& index : stage.body->indices) terms += term_count(index);
-  return terms <= largest_view_terms;
+  return index_terms(stage.body) <= largest_view_terms;
 }
 
 double evaluations(const Stage& stage, const Expr& load) {

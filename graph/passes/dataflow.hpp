@@ -31,8 +31,8 @@ std::set<int> find_stepped_stages(const Dataflow& flow);
 
 /// Whether the stage only rearranges or pads another tensor, or is one value.
 bool is_view(const Stage& stage);
-/// The size of an index, with what its divisions nest.
-int term_count(const Index& index);
+/// The size of a node's own indices, with what their divisions nest.
+int index_terms(const Expr& node);
 
 /// How many times computing the stage evaluates `load`.
 double evaluations(const Stage& stage, const Expr& load);

@@ -63,9 +63,7 @@ bool can_inline(const Stage& producer, const Stage& user, const Expr& load) {
 bool has_huge_index(const Expr& expr) {
   bool found = false;
   visit(expr, [&](const Expr& node) {
-    int terms = 0;
-    for (const Index& index : node->indices) terms += term_count(index);
-    found = found || terms > largest_fused_terms;
+    found = found || index_terms(node) > largest_fused_terms;
     return !found;
   });
   return found;

@@ -82,10 +82,10 @@ MergedLog merge_logs(const std::vector<std::string>& inputs, const std::string& 
   check_nothing_is_lost(inputs, log, output, keep);
 
   MergedLog merged{std::ssize(log.tasks), 0, log.warnings};
-  const Ids kept = ids_in(log, keep);
+  const Ids bests = keep == Keep::bests ? ids_in(log, keep) : Ids();
   std::string pending;
   for (const Line& line : lines) {
-    if (!line.id.empty() && !kept.contains(line.id)) continue;
+    if (keep == Keep::bests && !line.id.empty() && !bests.contains(line.id)) continue;
     merged.trials += line.is_trial;
     pending += line.text + "\n";
     if (pending.size() >= flush_bytes) file.append(std::exchange(pending, {}));

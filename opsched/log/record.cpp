@@ -9,6 +9,7 @@
 #include <random>
 
 #include "opsched/log/plain_json.hpp"
+#include "runtime/format/exact_json.hpp"
 
 namespace nt {
 namespace {
@@ -24,7 +25,7 @@ constexpr int max_depth = 2000;
 /// Far above any sketch's. Adding a knob out of order takes time in proportion to the others.
 constexpr int most_knobs = 4096, usual_knobs = 14;
 
-std::string quote(const std::string& text) { return json(text).dump(-1, ' ', false, json::error_handler_t::replace); }
+std::string quote(const std::string& text) { return runtime::text_of(text); }
 
 std::string line_start(std::string_view kind, const std::string& key) {
   return fmt::format(R"({}{},"kind":"{}","key":{})", record_start, log_format_version, kind, quote(key));
