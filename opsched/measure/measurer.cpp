@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <mutex>
 #include <optional>
+#include <ranges>
 
 #include "graph/base/error.hpp"
 #include "opsched/codegen/gpu_target.hpp"
 #include "opsched/measure/candidates.hpp"
 #include "opsched/measure/fleet.hpp"
+#include "opsched/measure/rounding.hpp"
 #include "opsched/measure/test_data.hpp"
 #include "runtime/cpu/machine.hpp"
 
@@ -31,7 +33,7 @@ constexpr int builders_of_a_call = 4;
 /// A few spilled registers may be the price of a good tile. With more, a kernel is never the fastest.
 constexpr int most_spilled_bytes = 256;
 /// Tensor cores round each factor to 11 bits, and Winograd's transforms and a softmax magnify that.
-constexpr double tensor_core_tolerance = 5e-3;
+constexpr double tensor_core_tolerance = 5e-3, tensor_core_product_error = 0x1p-10;
 
 /// A trial only has to rank a candidate roughly: a promising one is then confirmed.
 constexpr Effort trial_effort{.least_pairs = 3, .most_pairs = 7, .usual_ms = 12, .may_drop = true};
@@ -171,7 +173,8 @@ class WorkerMeasurer final : public Measurer {
                                const std::vector<Schedule>& schedules) {
     std::vector<Candidate> batch = candidates_.build(task.task, subject.space, schedules);
     for (Candidate& candidate : batch) {
-      for (OperandRef& operand : candidate.kernel.operands) {
+      // Any operands after one for each input serve a guard or a detour, and are small or seldom read.
+      for (OperandRef& operand : candidate.kernel.operands | std::views::take(task.task.inputs.size())) {
         const Recipe& recipe = subject.spec.inputs[operand.input];
         operand.cold = options_.weight_bytes > 0 && task.task.inputs[operand.input].constant &&
                        recipe.type == NETTUNE_FLOAT32 && recipe.either_sign && recipe.count * 4 >= least_cold_bytes;
@@ -207,8 +210,11 @@ class WorkerMeasurer final : public Measurer {
     for (const bool least_indices : {false, true}) {
       subject.spec = {task.key + (least_indices ? " least" : ""), input_recipes(task.task, least_indices),
                       type_code(output.type), element_count(output.shape)};
-      subject.spec.has_steps = has_steps(task.task);
-      if (target_.gpu.precision != Precision::fp32) subject.spec.tolerance = tensor_core_tolerance;
+      const bool has_tensor_cores = target_.gpu.precision != Precision::fp32;
+      if (has_tensor_cores) subject.spec.tolerance = tensor_core_tolerance;
+      const auto judge = std::make_shared<RoundingJudge>(task.task, subject.spec.inputs,
+                                                         has_tensor_cores ? tensor_core_product_error : 0);
+      subject.spec.excuse = [judge](const Mismatch& mismatch) { return judge->explains(mismatch); };
       if (subject.reference.libraries.empty()) subject.reference = build(task, subject, {subject.default_schedule})[0];
       if (subject.reference.outcome != Outcome::ok) return {subject.reference.outcome, subject.reference.error};
       count_packed_weights(task, subject);

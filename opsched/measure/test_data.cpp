@@ -8,7 +8,6 @@
 #include <set>
 
 #include "graph/expr/rewrite.hpp"
-#include "graph/expr/steps.hpp"
 
 namespace nt {
 namespace {
@@ -184,16 +183,6 @@ Samples interpret_samples(const Task& task, const std::vector<Array>& inputs, st
     if (count == std::ssize(all) || times < 2) return samples;
     count = static_cast<int64_t>(std::min(static_cast<double>(count) * times, static_cast<double>(all.size())));
   }
-}
-
-bool has_steps(const Task& task) {
-  const auto rounds = [](const Expr& sum) { return sum->reducer == Reducer::sum && is_float(sum.type()); };
-  bool has_sum = false;
-  for (const Stage& stage : task.stages) {
-    has_sum = has_sum || std::ranges::any_of(find_all(stage.body, Op::reduce), rounds);
-    if (has_sum && !stepped_values(stage.body).empty()) return true;
-  }
-  return false;
 }
 
 }  // namespace nt

@@ -28,7 +28,4 @@ struct Samples {
 /// The interpreter's results at the sample positions, or at fewer, evenly spread, if all would outlast `budget`.
 Samples interpret_samples(const Task& task, const std::vector<Array>& inputs, std::chrono::duration<double> budget);
 
-/// Whether it rounds or compares what a sum of floats gives.
-bool has_steps(const Task& task);
-
 }  // namespace nt

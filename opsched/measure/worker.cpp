@@ -91,6 +91,9 @@ TrialResult Worker::run(const TrialSpec& trial, const Libraries& libraries, Seco
     return {error.kind() == ChannelError::Kind::overran ? Outcome::run_timeout : Outcome::crash,
             worker_program + " " + error.what()};
   }
+  if (!reply.mismatch.description.empty() && !(trial.excuse && trial.excuse(reply.mismatch))) {
+    reply = {WorkerReply::Status::wrong_result, reply.mismatch.description};
+  }
   if (reply.status == WorkerReply::Status::ok) {
     return {.timing = {reply.ms, reply.incumbent_ms, reply.ratio, reply.pairs}};
   }

@@ -83,23 +83,32 @@ TEST_F(WorkerTest, SendsALibraryAgainAfterUnloadingIt) {
   }
 }
 
-TEST(Mismatch, OnlyAsManyStraysPassAsAreAllowed) {
-  const int32_t actual[] = {1, 0x40000000, 3, 0x40000000}, expected[] = {1, 2, 3, 4};
-  for (const int32_t type : {NETTUNE_INT32, NETTUNE_FLOAT32}) {
-    const auto mismatch = [&](int64_t strays) {
-      return find_mismatch(type, reinterpret_cast<const std::byte*>(actual),
-                           reinterpret_cast<const std::byte*>(expected), 4, 0, strays);
-    };
-    EXPECT_TRUE(contains(mismatch(1), "2 of 4 values differ"));
-    EXPECT_EQ(mismatch(2), "");
+TEST_F(WorkerTest, OnlyAnExcusedMismatchIsTimed) {
+  for (const bool excused : {false, true}) {
+    TrialSpec spec = trial("thrice");
+    spec.excuse = [&](const Mismatch& mismatch) { return excused && mismatch.differences.size() == 64; };
+    const TrialResult result = run(spec);
+    EXPECT_EQ(result.outcome, excused ? Outcome::ok : Outcome::wrong_result);
+    EXPECT_EQ(result.timing.pairs, excused ? 5 : 0);
   }
+}
+
+TEST(Mismatch, OfManyDifferencesListsTheLargestFirstAndTheLastToo) {
+  std::vector<int16_t> actual(5000, -1), expected(5000);
+  actual[1234] = 7;
+  const Mismatch mismatch = find_mismatch(NETTUNE_INT16, reinterpret_cast<std::byte*>(actual.data()),
+                                          reinterpret_cast<std::byte*>(expected.data()), 5000);
+  EXPECT_EQ(mismatch.description, "5000 of 5000 values differ; number 0 is -1, not 0");
+  EXPECT_EQ(mismatch.differences.front().position, 1234);
+  EXPECT_EQ(mismatch.differences.front().actual, 7);
+  EXPECT_EQ(mismatch.differences.back().position, 4999);
 }
 
 TEST(Mismatch, MasksAndNonFiniteValuesHideNothing) {
   const auto agree = [](std::vector<float> actual, std::vector<float> expected) {
     return find_mismatch(NETTUNE_FLOAT32, reinterpret_cast<std::byte*>(actual.data()),
                          reinterpret_cast<std::byte*>(expected.data()), std::ssize(actual))
-        .empty();
+        .description.empty();
   };
   EXPECT_TRUE(agree({10, 0.005F, -NAN, -INFINITY}, {10, 0, NAN, -INFINITY}));
   EXPECT_FALSE(agree({10, 0.02F}, {10, 0}));

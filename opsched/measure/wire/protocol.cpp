@@ -21,9 +21,11 @@ NT_JSON_FIELDS(OperandRef, input, bytes, cold, packing_key, packing, packing_ope
 NT_JSON_FIELDS(KernelRef, code, operands)
 NT_JSON_FIELDS(Effort, least_pairs, most_pairs, usual_ms, limit_ms, may_drop)
 NT_JSON_FIELDS(TrialSpec, key, inputs, output_type, output_count, candidate, samples, reference, incumbent, effort,
-               tolerance, has_steps)
+               tolerance)
 NT_JSON_FIELDS(WorkerRequest, threads, weight_bytes, unload, load, trial, gpu_target, gpu_index)
-NT_JSON_FIELDS(WorkerReply, status, error, ms, incumbent_ms, ratio, pairs, device)
+NT_JSON_FIELDS(Difference, position, actual, expected, allowance)
+NT_JSON_FIELDS(Mismatch, description, differences)
+NT_JSON_FIELDS(WorkerReply, status, error, ms, incumbent_ms, ratio, pairs, device, mismatch)
 
 WorkerDevice this_cpu() {
   using namespace runtime;

@@ -2,6 +2,8 @@
 // keeps besides the libraries is only a cache.
 #pragma once
 
+#include <functional>
+
 #include "opsched/measure/wire/values.hpp"
 #include "opsched/process/channel.hpp"
 #include "runtime/cpu/kernel.hpp"
@@ -66,8 +68,9 @@ struct TrialSpec {
   KernelRef reference;
   KernelRef incumbent;
   Effort effort;
-  double tolerance = 0;    ///< Where it is more than the output type's own.
-  bool has_steps = false;  ///< It rounds or compares a sum, so a near tie may fall either way.
+  double tolerance = 0;  ///< Where it is more than the output type's own.
+  /// Stays with the tuner. Values that differ make the result wrong, unless this is set and excuses them.
+  std::function<bool(const Mismatch&)> excuse;
 };
 
 /// The first request sets the worker up, and has no trial. Nor has one that enlarges the pool of weights.
@@ -91,6 +94,7 @@ struct WorkerReply {
   double ratio = 1;
   int pairs = 0;
   WorkerDevice device;  ///< Of a GPU that was set up.
+  Mismatch mismatch;    ///< The candidate is timed in spite of one, since only the tuner can tell if it is a fault.
 };
 
 /// This process's CPU.

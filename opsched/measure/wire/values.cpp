@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <functional>
 #include <sstream>
 #include <stdexcept>
 
@@ -12,6 +13,8 @@ namespace {
 
 /// Values this large are masks, such as attention's -10000, and would blind the check if they set its scale.
 constexpr double mask_magnitude = 5e3;
+/// Of the largest differences, and again of evenly spread ones.
+constexpr size_t reported_differences = 128;
 
 /// SplitMix64's output function.
 uint64_t scramble(uint64_t state) {
@@ -54,26 +57,61 @@ bool if_float(int32_t type, const Use& use) {
   }
 }
 
+/// A difference with its size, which is infinite if just one of the values is finite.
+using Found = std::pair<double, Difference>;
+
+template <typename Value>
+Found difference_at(int64_t position, const Value* actual, const Value* expected, double allowance) {
+  Difference difference{.position = position, .allowance = allowance};
+  std::memcpy(&difference.actual, actual + position, sizeof(Value));
+  std::memcpy(&difference.expected, expected + position, sizeof(Value));
+  const double size = std::abs(static_cast<double>(actual[position]) - static_cast<double>(expected[position]));
+  return {std::isnan(size) ? INFINITY : size, difference};
+}
+
+template <typename Value>
+Mismatch summarise(const std::vector<Found>& found, const Value* actual, const Value* expected, int64_t count) {
+  if (found.empty()) return {};
+  const int64_t first = found[0].second.position;
+  std::ostringstream text;
+  text << found.size() << " of " << count << " values differ; number " << first << " is "
+       << static_cast<double>(actual[first]) << ", not " << static_cast<double>(expected[first]);
+  std::vector<Found> chosen(std::min(found.size(), reported_differences));
+  std::ranges::partial_sort_copy(found, chosen, std::greater(), &Found::first, &Found::first);
+  for (size_t i = 0; found.size() > reported_differences && i < reported_differences; ++i) {
+    chosen.push_back(found[i * (found.size() - 1) / (reported_differences - 1)]);
+  }
+  Mismatch mismatch{text.str()};
+  for (const Found& each : chosen) mismatch.differences.push_back(each.second);
+  return mismatch;
+}
+
 template <typename Float>
-std::string compare_floats(const Float* actual, const Float* expected, int64_t count, double tolerance,
-                           int64_t strays) {
+Mismatch compare_floats(const Float* actual, const Float* expected, int64_t count, double tolerance) {
   double scale = 0;
   for (int64_t i = 0; i < count; ++i) {
     const double magnitude = std::abs(static_cast<double>(expected[i]));
     if (magnitude < mask_magnitude && magnitude > scale) scale = magnitude;
   }
-  int64_t wrong = 0, first = 0;
+  std::vector<Found> found;
   for (int64_t i = 0; i < count; ++i) {
     const auto is = static_cast<double>(actual[i]), should = static_cast<double>(expected[i]);
-    const bool agree = std::isfinite(should) ? std::abs(is - should) <= tolerance * std::max(scale, std::abs(should))
-                                             : is == should || (std::isnan(is) && std::isnan(should));
-    if (!agree && wrong++ == 0) first = i;
+    const double allowance = std::isfinite(should) ? tolerance * std::max(scale, std::abs(should)) : 0;
+    const bool agree = is == should || std::abs(is - should) <= allowance || (std::isnan(is) && std::isnan(should));
+    if (!agree) found.push_back(difference_at(i, actual, expected, allowance));
   }
-  if (wrong <= strays) return {};
-  std::ostringstream text;
-  text << wrong << " of " << count << " values differ; number " << first << " is " << static_cast<double>(actual[first])
-       << ", not " << static_cast<double>(expected[first]);
-  return text.str();
+  return summarise(found, actual, expected, count);
+}
+
+template <typename Integer>
+Mismatch compare_integers(const std::byte* actual_bytes, const std::byte* expected_bytes, int64_t count) {
+  const auto* actual = reinterpret_cast<const Integer*>(actual_bytes);
+  const auto* expected = reinterpret_cast<const Integer*>(expected_bytes);
+  std::vector<Found> found;
+  for (int64_t i = 0; i < count; ++i) {
+    if (actual[i] != expected[i]) found.push_back(difference_at(i, actual, expected, 0));
+  }
+  return summarise(found, actual, expected, count);
 }
 
 }  // namespace
@@ -123,22 +161,25 @@ int64_t find_poison(int32_t type, const std::byte* data, int64_t count) {
   return found;
 }
 
-std::string find_mismatch(int32_t type, const std::byte* actual, const std::byte* expected, int64_t count,
-                          double least_tolerance, int64_t strays) {
-  const int width = element_bytes(type);
-  if (std::memcmp(actual, expected, count * width) == 0) return {};
-  std::string mismatch;
+Mismatch find_mismatch(int32_t type, const std::byte* actual, const std::byte* expected, int64_t count,
+                       double least_tolerance) {
+  if (std::memcmp(actual, expected, count * element_bytes(type)) == 0) return {};
+  Mismatch mismatch;
   const bool is_float = if_float(type, [&]<typename Float>(Float, double tolerance) {
     mismatch = compare_floats(reinterpret_cast<const Float*>(actual), reinterpret_cast<const Float*>(expected), count,
-                              std::max(tolerance, least_tolerance), strays);
+                              std::max(tolerance, least_tolerance));
   });
   if (is_float) return mismatch;
-  int64_t wrong = 0;
-  for (int64_t i = 0; i < count; ++i) wrong += std::memcmp(actual + i * width, expected + i * width, width) != 0;
-  if (wrong <= strays) return {};
-  const int64_t first = (std::mismatch(actual, actual + count * width, expected).first - actual) / width;
-  return std::to_string(wrong) + " of " + std::to_string(count) + " values differ, the first being number " +
-         std::to_string(first);
+  switch (type) {
+    case NETTUNE_INT8: return compare_integers<int8_t>(actual, expected, count);
+    case NETTUNE_INT16: return compare_integers<int16_t>(actual, expected, count);
+    case NETTUNE_INT32: return compare_integers<int32_t>(actual, expected, count);
+    case NETTUNE_INT64: return compare_integers<int64_t>(actual, expected, count);
+    case NETTUNE_UINT16: return compare_integers<uint16_t>(actual, expected, count);
+    case NETTUNE_UINT32: return compare_integers<uint32_t>(actual, expected, count);
+    case NETTUNE_UINT64: return compare_integers<uint64_t>(actual, expected, count);
+    default: return compare_integers<uint8_t>(actual, expected, count);
+  }
 }
 
 }  // namespace nt

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "runtime/element_type.hpp"
 
@@ -29,10 +30,23 @@ std::byte poison_byte(int32_t type);
 /// The position of a float that still holds the poison, or -1. Integers may hold any pattern, so they give -1.
 int64_t find_poison(int32_t type, const std::byte* data, int64_t count);
 
-/// How `actual` differs from `expected`; empty if they agree. Integers must be equal. Floats may differ by a small
-/// share of the typical largest value, as reordered sums and Winograd's transforms do, or by `least_tolerance` if that
-/// is more. Up to `strays` values may differ by any amount.
-std::string find_mismatch(int32_t type, const std::byte* actual, const std::byte* expected, int64_t count,
-                          double least_tolerance = 0, int64_t strays = 0);
+/// One element that is not as expected. Values are given by their bits.
+struct Difference {
+  int64_t position = 0;
+  uint64_t actual = 0;
+  uint64_t expected = 0;
+  double allowance = 0;  ///< By how much it might have differed.
+};
+
+struct Mismatch {
+  std::string description;  ///< Empty if there is none.
+  /// All of them, or some hundreds: the largest ones first, and then others from end to end.
+  std::vector<Difference> differences;
+};
+
+/// How `actual` differs from `expected`. Integers must be equal. Floats may differ by a small share of the typical
+/// largest value, as reordered sums and Winograd's transforms do, or by `least_tolerance` if that is more.
+Mismatch find_mismatch(int32_t type, const std::byte* actual, const std::byte* expected, int64_t count,
+                       double least_tolerance = 0);
 
 }  // namespace nt

@@ -35,15 +35,18 @@ WorkerReply GpuTrialRunner::answer(const WorkerRequest& request) {
       const HostBytes* kept = references_.find(trial.key);
       reference = kept ? *kept : references_.put(trial.key, output_of(trial, trial.reference), output_bytes(trial));
     }
-    judge_output(trial, output_of(trial, trial.candidate)->data(), paired ? reference->data() : nullptr);
+    Mismatch mismatch =
+        judge_output(trial, output_of(trial, trial.candidate)->data(), paired ? reference->data() : nullptr);
 
     const KernelRef& incumbent = paired ? trial.incumbent : trial.candidate;
     resize(workspace_, std::max(trial.candidate.code.info.workspace_bytes, incumbent.code.info.workspace_bytes),
            guard_byte);
     const double typical_ms = time(trial, incumbent, 1);
     const auto repeats = static_cast<int64_t>(std::min(std::ceil(least_sequence_ms / typical_ms), most_launches));
-    return time_in_turns(
+    WorkerReply reply = time_in_turns(
         trial, [&] { return time(trial, trial.candidate, repeats); }, [&] { return time(trial, incumbent, repeats); });
+    reply.mismatch = std::move(mismatch);
+    return reply;
   });
 }
 

@@ -14,8 +14,6 @@ using Status = WorkerReply::Status;
 
 /// A ratio beyond which a candidate cannot be the best, for timings of one, two, and three or more pairs.
 constexpr double hopeless_ratio[] = {1.6, 1.3, 1.12};
-/// Ties at a step are rarer than this, and a wrong tail or border spoils far more values.
-constexpr int64_t values_per_tie = 10'000, fewest_values_with_tie = 100;
 
 bool is_enough(const Effort& effort, const std::vector<double>& ratios, double spent_ms) {
   const auto pairs = static_cast<int>(ratios.size());
@@ -24,13 +22,7 @@ bool is_enough(const Effort& effort, const std::vector<double>& ratios, double s
          (pairs >= effort.least_pairs && spent_ms >= effort.usual_ms);
 }
 
-std::string compare_values(const TrialSpec& trial, const std::byte* actual, const std::byte* expected, int64_t count) {
-  const bool has_ties = trial.has_steps && count >= fewest_values_with_tie;
-  return find_mismatch(trial.output_type, actual, expected, count, trial.tolerance,
-                       has_ties ? 1 + count / values_per_tie : 0);
-}
-
-std::string compare_samples(const TrialSpec& trial, const std::byte* output) {
+Mismatch compare_samples(const TrialSpec& trial, const std::byte* output) {
   const size_t width = element_bytes(trial.output_type);
   if (trial.expected.size() != trial.samples.size() * width) throw Verdict{Status::error, "the samples are malformed"};
   std::vector<std::byte> actual, expected(trial.expected.size());
@@ -39,7 +31,10 @@ std::string compare_samples(const TrialSpec& trial, const std::byte* output) {
     if (position < 0 || position >= trial.output_count) throw Verdict{Status::error, "a sample is outside the output"};
     actual.insert(actual.end(), output + position * width, output + (position + 1) * width);
   }
-  return compare_values(trial, actual.data(), expected.data(), std::ssize(trial.samples));
+  Mismatch mismatch =
+      find_mismatch(trial.output_type, actual.data(), expected.data(), std::ssize(trial.samples), trial.tolerance);
+  for (Difference& difference : mismatch.differences) difference.position = trial.samples[difference.position];
+  return mismatch;
 }
 
 }  // namespace
@@ -60,17 +55,20 @@ WorkerReply reply_to(const std::function<WorkerReply()>& work) {
   }
 }
 
-void judge_output(const TrialSpec& trial, const std::byte* output, const std::byte* reference) {
+Mismatch judge_output(const TrialSpec& trial, const std::byte* output, const std::byte* reference) {
   const bool is_default = !trial.samples.empty();
   if (const int64_t position = find_poison(trial.output_type, output, trial.output_count); position >= 0) {
     throw Verdict{Status::wrong_result,
                   "value number " + std::to_string(position) + " was never written, or came from memory that was not"};
   }
-  const std::string mismatch =
-      is_default ? compare_samples(trial, output) : compare_values(trial, output, reference, trial.output_count);
-  if (mismatch.empty()) return;
-  throw Verdict{Status::wrong_result,
-                (is_default ? "against the interpreter's samples, " : "against the default schedule, ") + mismatch};
+  Mismatch mismatch = is_default
+                          ? compare_samples(trial, output)
+                          : find_mismatch(trial.output_type, output, reference, trial.output_count, trial.tolerance);
+  if (!mismatch.description.empty()) {
+    mismatch.description.insert(0,
+                                is_default ? "against the interpreter's samples, " : "against the default schedule, ");
+  }
+  return mismatch;
 }
 
 WorkerReply time_in_turns(const TrialSpec& trial, const std::function<double()>& candidate,

@@ -17,8 +17,8 @@ struct Verdict {
 WorkerReply reply_to(const std::function<WorkerReply()>& work);
 
 inline int64_t output_bytes(const TrialSpec& trial) { return trial.output_count * element_bytes(trial.output_type); }
-/// Throws unless the output is right. A trial with samples needs no reference.
-void judge_output(const TrialSpec& trial, const std::byte* output, const std::byte* reference);
+/// Throws if part of the output was never written. A trial with samples needs no reference.
+Mismatch judge_output(const TrialSpec& trial, const std::byte* output, const std::byte* reference);
 
 /// Each function takes one sample, in milliseconds a run. The default schedule is timed alone.
 WorkerReply time_in_turns(const TrialSpec& trial, const std::function<double()>& candidate,

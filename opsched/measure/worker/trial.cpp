@@ -32,7 +32,7 @@ WorkerReply TrialRunner::answer(const WorkerRequest& request) {
     weights_.reserve(request.weight_bytes);
     if (request.trial.key.empty()) return {};
     const runtime::ThreadPool::Awake awake(pool_);
-    return time_in_turns(request.trial, check(request.trial));
+    return check_and_time(request.trial);
   });
 }
 
@@ -94,13 +94,15 @@ double TrialRunner::run_guarded(const TrialSpec& trial, const KernelRef& kernel,
   return run_guarded(kernel.code, inputs, output, poison_byte(trial.output_type));
 }
 
-double TrialRunner::check(const TrialSpec& trial) {
+WorkerReply TrialRunner::check_and_time(const TrialSpec& trial) {
   const bool is_default = !trial.samples.empty();
   const GuardedBuffer reference = is_default ? GuardedBuffer() : reference_output(trial);
   output_.resize(output_bytes(trial));
   const double ms = run_guarded(trial, trial.candidate, output_);
-  judge_output(trial, output_.data(), is_default ? nullptr : reference.data());
-  return ms;
+  Mismatch mismatch = judge_output(trial, output_.data(), is_default ? nullptr : reference.data());
+  WorkerReply reply = time_in_turns(trial, ms);
+  reply.mismatch = std::move(mismatch);
+  return reply;
 }
 
 TrialRunner::Contender TrialRunner::prepare(const TrialSpec& trial, const KernelRef& kernel) {

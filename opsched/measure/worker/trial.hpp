@@ -33,7 +33,7 @@ class TrialRunner {
   double run_guarded(const CodeRef& code, const std::vector<GuardedBuffer>& inputs, GuardedBuffer& output,
                      std::byte poison);
   double run_guarded(const TrialSpec& trial, const KernelRef& kernel, GuardedBuffer& output);
-  double check(const TrialSpec& trial);
+  WorkerReply check_and_time(const TrialSpec& trial);
   Contender prepare(const TrialSpec& trial, const KernelRef& kernel);
   double time(Contender& contender, int64_t repeats);
   WorkerReply time_in_turns(const TrialSpec& trial, double checked_ms);
