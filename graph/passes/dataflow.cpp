@@ -1,10 +1,9 @@
 #include "graph/passes/dataflow.hpp"
 
 #include <algorithm>
-#include <ranges>
 
+#include "graph/expr/fragility.hpp"
 #include "graph/expr/rewrite.hpp"
-#include "graph/expr/steps.hpp"
 
 namespace nt {
 namespace {
@@ -58,19 +57,10 @@ std::map<int, std::set<int>> find_users(const Dataflow& flow) {
   return users;
 }
 
-std::set<int> find_stepped_stages(const Dataflow& flow) {
-  std::set<int> stepped;
-  for (const auto& entry : flow.stages | std::views::reverse) {
-    const LiveStage& stage = entry.second;
-    for (const Expr& value : stepped.contains(entry.first) ? std::vector{stage.body} : stepped_values(stage.body)) {
-      visit(value, [&](const Expr& node) {
-        const bool is_sum = node->op == Op::reduce && node->reducer == Reducer::sum;
-        if (is_sum || node->op == Op::load) stepped.insert(is_sum ? entry.first : node->tensor.id);
-        return !is_sum;
-      });
-    }
-  }
-  return stepped;
+std::set<int> find_fragile_sums(const Dataflow& flow) {
+  std::vector<const Stage*> stages;
+  for (const auto& [id, stage] : flow.stages) stages.push_back(&stage);
+  return find_fragile_sums(stages, [&](const Tensor& tensor) { return flow.graph.is_constant(tensor); });
 }
 
 int index_terms(const Expr& node) {

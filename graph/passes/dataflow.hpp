@@ -25,9 +25,8 @@ void remove_dead_stages(Dataflow& flow);
 /// For each tensor, the stages that load it.
 std::map<int, std::set<int>> find_users(const Dataflow& flow);
 
-/// The stages whose result meets a step, such as a floor or a comparison, with no sum between. Rearranging their
-/// arithmetic could turn an exact 49 / 49 into 0.99999994, and its floor into 0.
-std::set<int> find_stepped_stages(const Dataflow& flow);
+/// The stages whose sums can meet a step or a singularity, as graph/expr/fragility.hpp explains.
+std::set<int> find_fragile_sums(const Dataflow& flow);
 
 /// Whether the stage only rearranges or pads another tensor, or is one value.
 bool is_view(const Stage& stage);

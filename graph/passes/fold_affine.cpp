@@ -76,9 +76,9 @@ Expr fold_step(Graph& graph, const Stage& stage, const Expr& node) {
 }  // namespace
 
 void fold_affine(Dataflow& flow) {
-  const std::set<int> stepped = find_stepped_stages(flow);
+  const std::set<int> fragile = find_fragile_sums(flow);
   for (auto& entry : flow.stages) {
-    if (stepped.contains(entry.first)) continue;
+    if (fragile.contains(entry.first)) continue;
     Stage& stage = entry.second;
     for (bool changed = find_all(stage.body, Op::reduce).size() == 1; changed;) {
       changed = false;

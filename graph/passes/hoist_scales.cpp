@@ -30,9 +30,9 @@ Expr with_scales_hoisted(const Dataflow& flow, const Expr& node) {
 }  // namespace
 
 void hoist_scales(Dataflow& flow) {
-  const std::set<int> stepped = find_stepped_stages(flow);
+  const std::set<int> fragile = find_fragile_sums(flow);
   for (auto& [id, stage] : flow.stages) {
-    if (stepped.contains(id)) continue;
+    if (fragile.contains(id)) continue;
     stage.body = rewrite(stage.body, [&](const Expr& node) { return with_scales_hoisted(flow, node); });
   }
   remove_dead_stages(flow);

@@ -9,6 +9,14 @@
 namespace nt {
 namespace {
 
+/// Whether the task is one sum of products over several axes, as a convolution is. No schedule changes the terms of any
+/// other sum, so no other task needs a key of its own for being fragile.
+bool is_like_convolution(const Task& task) {
+  const std::vector<Expr> reductions = find_all(task.stages[0].body, Op::reduce);
+  return task.stages.size() == 1 && reductions.size() == 1 && reductions[0]->args[0]->op == Op::mul &&
+         reductions[0]->axes.size() > 1;
+}
+
 /// Renumbers a group's tensors from zero, and notes in `call` which of the graph's they are.
 Task cut_task(const Dataflow& flow, const std::vector<int>& group, Call& call) {
   Task task;
@@ -46,9 +54,12 @@ Partition partition(Graph graph) {
 
   Partition result;
   std::unordered_map<std::string, int> by_definition;
+  const std::set<int> fragile = find_fragile_sums(flow);
   for (const std::vector<int>& group : group_stages(flow)) {
     Call call;
-    const auto [entry, added] = by_definition.emplace(serialize(cut_task(flow, group, call)), result.tasks.size());
+    Task cut = cut_task(flow, group, call);
+    cut.fragile = fragile.contains(call.output) && is_like_convolution(cut) && !has_fragile_sum(cut);
+    const auto [entry, added] = by_definition.emplace(serialize(cut), result.tasks.size());
     if (added) {
       // Read back, so that this process plans exactly the task that the builder and the log see.
       Task task = deserialize_task(entry->first);

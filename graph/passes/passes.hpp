@@ -22,7 +22,7 @@ void hoist_scales(Dataflow& flow);
 void fuse_stages(Dataflow& flow);
 
 /// Moves constant scales after a product with weights into the weights, and joins constant offsets into one bias.
-/// Huge and non-finite ones stay where they are, and so do those before a step.
+/// Huge and non-finite ones stay where they are, and so do those after a fragile sum.
 void fold_affine(Dataflow& flow);
 
 /// Puts a stage's reduction first in each sum and product, so that x + f(x) and f(x) + x are one task.

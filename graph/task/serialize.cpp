@@ -1,4 +1,4 @@
-// The stored definition of a task. Keys hash it, so any change here needs a new version.
+// The stored definition of a task. Keys hash it, so a change to what an existing task gives here needs a new version.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -176,6 +176,7 @@ Task read_task(const json& source) {
     const Expr body = reader.expr(stage.at("nodes"));
     task.stages.push_back({add_tensor(body.type(), extents_of(axes)), axes, body});
   }
+  task.fragile = source.value("fragile", false);
   if (task.stages.empty()) throw InputError("it has no stage");
   return task;
 }
@@ -192,6 +193,7 @@ std::string serialize(const Task& task) {
     const json nodes = writer.nodes(stage.body);
     result["stages"].push_back({{"rank", stage.axes.size()}, {"vars", writer.extents()}, {"nodes", nodes}});
   }
+  if (task.fragile) result["fragile"] = true;
   return result.dump();
 }
 

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "graph/base/hash.hpp"
+#include "graph/expr/fragility.hpp"
 #include "graph/expr/print.hpp"
 #include "graph/expr/rewrite.hpp"
 
@@ -59,6 +60,13 @@ std::string family_key(const Task& task) {
   return stable_hash(text);
 }
 
+bool has_fragile_sum(const Task& task) {
+  std::vector<const Stage*> stages;
+  for (const Stage& stage : task.stages) stages.push_back(&stage);
+  const auto is_constant = [&](const Tensor& tensor) { return task.inputs[tensor.id].constant; };
+  return task.fragile || !find_fragile_sums(stages, is_constant).empty();
+}
+
 int64_t operand_bytes(const Task& task) {
   const auto bytes = [](const Tensor& tensor) { return element_count(tensor.shape) * byte_size(tensor.type); };
   int64_t total = bytes(task.output());
@@ -77,7 +85,7 @@ std::string to_string(const Task& task) {
     const std::string axes = print.declare(stage.axes, "i");
     text += fmt::format("{}[{}] = {}\n", print(stage.tensor), axes, print(stage.body));
   }
-  return text;
+  return text + (task.fragile ? "a later task takes the sum to a step or a singularity\n" : "");
 }
 
 }  // namespace nt

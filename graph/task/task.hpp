@@ -20,6 +20,8 @@ struct Task {
   std::string name;  ///< For people. It is no part of the key.
   std::vector<TaskInput> inputs;
   std::vector<Stage> stages;  ///< Producers first. The last one is the output.
+  /// A later task takes the result of this one's sum to a step or a singularity, which its own stages cannot show.
+  bool fragile = false;
 
   const Tensor& output() const { return stages.back().tensor; }
 };
@@ -39,6 +41,10 @@ Task deserialize_task(std::string_view json);
 std::string task_key(const Task& task);
 /// Equal for relatives: tasks whose main reductions differ only in their extents and epilogues.
 std::string family_key(const Task& task);
+
+/// Whether a sum's result can meet a step or a singularity, in this task or a later one. A schedule must then add up
+/// the very terms that the task has, which Winograd's algorithm does not. See graph/expr/fragility.hpp.
+bool has_fragile_sum(const Task& task);
 
 /// Arithmetic operations as the task is written; a multiply-add counts as two.
 double flop_count(const Task& task);
