@@ -5,6 +5,7 @@
 #include <set>
 
 #include "graph/base/error.hpp"
+#include "opsched/lower/detour.hpp"
 #include "opsched/lower/pieces.hpp"
 #include "opsched/lower/tile.hpp"
 
@@ -166,8 +167,10 @@ class Lowering {
   void lower_tiles(const StagePlan& stage, const std::vector<Walk>& walks, const Box& tile,
                    const std::vector<TileLoop>& loops) {
     if (tile.size() == walks.size()) {
-      return for_piece_of_tile(builder_, stage, tile, [&](const StagePlan& piece, const Box& part) {
-        lower_tile(builder_, storage_, piece, part, loops);
+      return unless_detoured(builder_, storage_, stage, tile, [&] {
+        for_piece_of_tile(builder_, stage, tile, [&](const StagePlan& piece, const Box& part) {
+          lower_tile(builder_, storage_, piece, part, loops);
+        });
       });
     }
     const Walk& walk = walks[tile.size()];

@@ -212,7 +212,7 @@ PlanCost estimate_cost(const Plan& plan, const Target& target, int threads) {
     const StagePlan& stage = plan.stages[s];
     StageCost& cost = costs[s];
     cost.instructions = count_instructions(plan, stage, cost.region, target);
-    add_traffic(plan, stage, target, threads, scratch_bytes, cost);
+    if (!stage.is_guard) add_traffic(plan, stage, target, threads, scratch_bytes, cost);
     cost.cycles = stage_cycles(stage, cost);
 
     const auto [items, slowdown] = balance(plan.stages[cost.phase], threads);

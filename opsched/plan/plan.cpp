@@ -56,6 +56,9 @@ std::string to_string(const Plan& plan) {
   for (const StagePlan& stage : plan.stages) {
     text += fmt::format("for {}\n", print.declare(stage.axes, "i"));
     text += fmt::format("  {}[{}] = {}\n", stage.name, print(stage.store), print(stage.body));
+    if (stage.detour) {
+      text += fmt::format("  but where {}\n    it is {}\n", print(stage.detour->test), print(stage.detour->body));
+    }
     text += describe_loops(plan, stage, print);
   }
   return text;

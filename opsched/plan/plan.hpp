@@ -39,6 +39,13 @@ enum class Prefetch : uint8_t {
   next_panel,  ///< The packed data of the next tile, spread over the tiles that reuse the current one.
 };
 
+/// Another way to compute a register tile, for rare data that the stage's body gets wrong. It need not be fast, and
+/// cost models leave it out.
+struct Detour {
+  Expr test;  ///< Whether to take it. It gives the same for all the points of a tile.
+  Expr body;  ///< It reads only operands.
+};
+
 struct StagePlan {
   std::string name;
   Tensor tensor;
@@ -47,6 +54,9 @@ struct StagePlan {
   /// these are the axes themselves.
   Indices store;
   Expr body;
+  std::optional<Detour> detour;
+  /// It only inspects data that the next stage is about to read. It has no knobs, and fetches nothing more.
+  bool is_guard = false;
 
   std::vector<Loop> loops;    ///< Outermost first. The last loop over an axis steps by its tile.
   std::vector<int64_t> tile;  ///< For each axis, the points that are unrolled or vectorised in registers.

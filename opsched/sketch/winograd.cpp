@@ -24,14 +24,12 @@ class WinogradSketch final : public Sketch {
  public:
   WinogradSketch(const Task& task, const Convolution& conv, const Target& target)
       : target_(target),
-        operands_(plain_plan(task).operands),
+        operands_(winograd_operands(task, conv)),
         weights_(conv.weights->tensor.id),
         channels_(conv.channel.extent),
         columns_(conv.column.extent),
         groups_(conv.groups) {
-    for (const int size : winograd_sizes(conv)) {
-      algorithms_.try_emplace(size, conv, size, static_cast<int>(operands_.size()));
-    }
+    for (const int size : winograd_sizes(conv)) algorithms_.try_emplace(size, conv, size, operands_);
     if (!algorithms_.empty()) lanes_ = lanes_for(algorithms_.begin()->second.input, conv.group_columns(), target);
   }
 
@@ -91,10 +89,13 @@ class WinogradSketch final : public Sketch {
     }
     if (knobs.at("unroll") % knobs.at("weight_streams") != 0) return Refusal{uneven_streams};
     Plan plan{operands_, {}};
-    plan.stages = {algorithm.input, algorithm.multiply(plan.operands[weights_], width, panels), algorithm.output};
-    StagePlan& input = plan.stages[0];
-    StagePlan& product = plan.stages[1];
-    StagePlan& output = plan.stages[2];
+    plan.stages = {algorithm.levels, algorithm.input, algorithm.multiply(plan.operands[weights_], width, panels),
+                   algorithm.output};
+    constexpr int input_stage = 1, output_stage = 3;
+    StagePlan& levels = plan.stages[0];
+    StagePlan& input = plan.stages[input_stage];
+    StagePlan& product = plan.stages[2];
+    StagePlan& output = plan.stages[output_stage];
     const int channels = static_cast<int>(input.axes.size()) - 1;
     const int tiles = channels - 1;
     for (StagePlan* transform : {&input, &output}) {
@@ -115,13 +116,19 @@ class WinogradSketch final : public Sketch {
     output.loops = {{tiles, block_step(algorithm.tiles(), rows, knobs.at("row_parts")), true},
                     {channels, block_step(columns_, bundle, knobs.at("column_parts")), true},
                     {channels, bundle}};
-    product.place = Place{2, 3};
+    product.place = Place{output_stage, 3};
     // With few tiles the threads share out the weights instead, and then all need every transformed tile.
     if (knobs.at("transform_first") != 0) {
       input.loops = {{tiles, 1, true}};
     } else {
-      input.place = groups_ > 1 ? product.place : Place{2, 2};
+      input.place = groups_ > 1 ? product.place : Place{output_stage, 2};
     }
+    // The guard reads a tile just before its transform does. Groups are transformed a bundle at a time, and it needs
+    // all.
+    levels.place = groups_ > 1 ? Place{output_stage, 2} : Place{input_stage, 1};
+    levels.lanes = input.lanes;
+    levels.tile[0] = levels.axes[0].extent;
+    add_tile_loops(levels);
     add_tile_loops(input);
     add_tile_loops(output);
     // One point's inputs serve all the panels of a bundle, and so stay in the cache where all points' would not.

@@ -1,6 +1,7 @@
 #include "opsched/sketch/winograd_algorithm.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "opsched/sketch/axes.hpp"
@@ -47,17 +48,20 @@ int64_t count_groups(const Convolution& conv) {
 bool overshoots_into_zeros(const Convolution& conv, const Window& window, int size) {
   const int64_t beyond = window.points(round_up(window.axis.extent, size)) - window.points(window.axis.extent);
   if (beyond == 0) return true;
-  if (conv.data->args[0]->real != 0) return false;
-  const Bindings past{{window.axis, window.axis.extent - 1},
-                      {window.taps, Index(fresh_var(beyond)) + window.taps.extent}};
+  return conv.data->args[0]->real == 0 &&
+         is_padding_at_end(conv, window, Index(fresh_var(beyond)) + window.taps.extent);
+}
+
+}  // namespace
+
+bool is_padding_at_end(const Convolution& conv, const Window& window, const Index& tap) {
+  const Bindings at_end{{window.axis, window.axis.extent - 1}, {window.taps, tap}};
   for (size_t d = 0; d < conv.data->indices.size(); ++d) {
-    const Range range = substitute(conv.data->indices[d], past).range();
+    const Range range = substitute(conv.data->indices[d], at_end).range();
     if (range.max < 0 || range.min >= conv.data->tensor.shape[d]) return true;
   }
   return false;
 }
-
-}  // namespace
 
 std::optional<Convolution> match_convolution(const Task& task, int64_t largest_stride) {
   const Stage& stage = task.stages[0];
@@ -89,7 +93,7 @@ std::optional<Convolution> match_convolution(const Task& task, int64_t largest_s
   conv.channel = channels[0];
   conv.groups = count_groups(conv);
   const int64_t fewest = conv.groups > 1 ? fewest_group_channels : fewest_channels;
-  if (std::min(conv.channel.extent, conv.group_columns()) < fewest) return {};
+  if (std::min(conv.channel.extent, conv.group_columns()) < fewest || has_fragile_sum(task)) return {};
   return conv;
 }
 
@@ -107,7 +111,8 @@ std::vector<int> winograd_sizes(const Convolution& conv) {
   }
 }
 
-WinogradAlgorithm::WinogradAlgorithm(const Convolution& conv, int size, int first_id) : conv_(conv), size_(size) {
+WinogradAlgorithm::WinogradAlgorithm(const Convolution& conv, int size, const std::vector<Operand>& operands)
+    : conv_(conv), size_(size) {
   for (const Window& window : conv.windows) {
     transforms_.push_back(
         winograd_transforms(size, static_cast<int>(window.taps.extent), static_cast<int>(window.stride)));
@@ -117,12 +122,14 @@ WinogradAlgorithm::WinogradAlgorithm(const Convolution& conv, int size, int firs
     const bool slides = std::ranges::count(conv.windows, axis, &Window::axis) > 0;
     grid_.push_back(axis == conv.column ? 1 : slides ? ceil_div(axis.extent, size) : axis.extent);
   }
-  input = plain_stage(make_stage(first_id, shape_with({conv.groups * conv.channel.extent}),
+  const auto first_id = static_cast<int>(operands.size());
+  make_levels(first_id, operands[first_id - 1].tensor);
+  input = plain_stage(make_stage(first_id + 1, shape_with({conv.groups * conv.channel.extent}),
                                  [&](const Indices& at) { return forward(at); }),
                       "transformed");
-  product = {first_id + 1, DType::f32,
+  product = {first_id + 2, DType::f32,
              shape_with(conv.groups > 1 ? Shape{conv.groups, conv.group_columns()} : Shape{conv.column.extent})};
-  make_output(first_id + 2);
+  make_output(first_id + 3, operands[first_id - 2].tensor);
 }
 
 StagePlan WinogradAlgorithm::multiply(Operand& operand, int64_t width, int64_t bundled) const {
@@ -176,43 +183,52 @@ Expr WinogradAlgorithm::transform_all(Matrix WinogradTransforms::* matrix, const
   return transform(transforms_[w].*matrix, values, rows[w]);
 }
 
-Expr WinogradAlgorithm::forward(const Indices& at) const {
-  std::vector<size_t> guarded;
-  for (size_t w = 0; w < conv_.windows.size(); ++w) {
-    if (!overshoots_into_zeros(conv_, conv_.windows[w], size_)) guarded.push_back(w);
+/// One value of a tile's input. `channel` counts through all the groups.
+Expr WinogradAlgorithm::data_at(const Index& tile, const Indices& place, const Index& channel) const {
+  Bindings bindings = locate(tile, Indices(place.size(), 0));
+  for (size_t w = 0; w < place.size(); ++w) bindings.emplace_back(conv_.windows[w].taps, place[w]);
+  bindings.emplace_back(conv_.channel, channel % conv_.channel.extent);
+  std::ranges::find(bindings, conv_.column, &Bindings::value_type::first)->second =
+      channel / conv_.channel.extent * conv_.group_columns();
+  Expr value = substitute(conv_.data, bindings);
+  for (size_t w = 0; w < place.size(); ++w) {
+    const Window& window = conv_.windows[w];
+    if (overshoots_into_zeros(conv_, window, size_)) continue;
+    const Index point = substitute(Index(window.axis), bindings) * window.stride + place[w];
+    value = select(in_range(point, window.points(window.axis.extent)), value, constant_like(value, 0));
   }
+  return value;
+}
+
+Expr WinogradAlgorithm::forward(const Indices& at) const {
+  const Index& tile = at[at.size() - 2];
   return transform_all(&WinogradTransforms::input, at, [&](const Indices& place) {
-    Bindings bindings = locate(at[at.size() - 2], Indices(place.size(), 0));
-    for (size_t w = 0; w < place.size(); ++w) bindings.emplace_back(conv_.windows[w].taps, place[w]);
-    bindings.emplace_back(conv_.channel, at.back() % conv_.channel.extent);
-    std::ranges::find(bindings, conv_.column, &Bindings::value_type::first)->second =
-        at.back() / conv_.channel.extent * conv_.group_columns();
-    Expr value = substitute(conv_.data, bindings);
-    for (const size_t w : guarded) {
-      const Window& window = conv_.windows[w];
-      const Index point = substitute(Index(window.axis), bindings) * window.stride + place[w];
-      value = select(in_range(point, window.points(window.axis.extent)), value, constant_like(value, 0));
-    }
-    return value;
+    const Expr value = data_at(tile, place, at.back());
+    return place == Indices(place.size(), 0) ? select(is_tame(tile), value, constant_like(value, NAN)) : value;
   });
 }
 
-void WinogradAlgorithm::make_output(int id) {
+void WinogradAlgorithm::make_output(int id, const Tensor& plain_weights) {
   Shape shape(points_.size(), size_);
   shape.insert(shape.end(), {tiles(), conv_.column.extent});
   const std::vector<Var> axes = fresh_vars(shape);
   const Indices at = to_indices(axes);
-  const Expr sum = transform_all(&WinogradTransforms::output, at, [&](Indices place) {
+  const auto product_at = [&](Indices place) {
     place.push_back(at[at.size() - 2]);
     if (conv_.groups > 1) place.push_back(at.back() / conv_.group_columns());
     place.push_back(at.back() % conv_.group_columns());
     return load(product, place);
-  });
+  };
+  const Expr sum = transform_all(&WinogradTransforms::output, at, product_at);
   Bindings bindings = locate(at[at.size() - 2], at);
   std::ranges::find(bindings, conv_.column, &Bindings::value_type::first)->second = at.back();
   const Expr body = substitute(replace(conv_.stage.body, conv_.reduction, sum), bindings);
   output = plain_stage({{id, conv_.stage.tensor.type, conv_.stage.tensor.shape}, axes, body}, "out");
   output.store = substitute(to_indices(conv_.stage.axes), bindings);
+  const Expr first = product_at(Indices(points_.size(), 0));
+  const Expr weight = load(plain_weights, conv_.weights->indices, conv_.weights->args[0]);
+  output.detour = {apply(Op::ne, {first, first}),
+                   substitute(replace(conv_.stage.body, conv_.weights, weight), bindings)};
 }
 
 /// One window at a time, which is less arithmetic than both at once. The last pass writes the panels.

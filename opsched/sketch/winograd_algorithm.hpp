@@ -1,4 +1,4 @@
-// A convolution as Winograd's three stages, for any target to tile.
+// A convolution as Winograd's three stages and a guard against outliers, for any target to tile.
 #pragma once
 
 #include "graph/expr/rewrite.hpp"
@@ -30,22 +30,29 @@ struct Convolution {
   int64_t group_columns() const { return column.extent / groups; }
 };
 
+/// Nothing if Winograd's algorithm cannot compute the task, or may not because its sum is fragile.
 std::optional<Convolution> match_convolution(const Task& task, int64_t largest_stride);
 int64_t most_taps(const Convolution& conv);
 /// The sizes of output tile that save arithmetic and keep enough precision.
 std::vector<int> winograd_sizes(const Convolution& conv);
 
+/// Whether the window's last output surely finds padding at this tap.
+bool is_padding_at_end(const Convolution& conv, const Window& window, const Index& tap);
+/// The task's inputs, and then what the guard needs: the weights as they are, and each channel's largest weight.
+std::vector<Operand> winograd_operands(const Task& task, const Convolution& conv);
+
 /// The stages for one size of output tile. Tensors are indexed by the position in a tile, the tile, and a channel.
 /// Where there are groups, the product has the group and the column within it in place of the channel.
 class WinogradAlgorithm {
  public:
-  WinogradAlgorithm(const Convolution& conv, int size, int first_id);
+  WinogradAlgorithm(const Convolution& conv, int size, const std::vector<Operand>& operands);
 
   int64_t tiles() const { return element_count(grid_); }
   /// The products with weights in panels of `width`; `operand` becomes those weights. They are stored in bundles
   /// of `bundled` panels, or that many of the convolution's groups, and within a bundle point by point.
   StagePlan multiply(Operand& operand, int64_t width, int64_t bundled = 1) const;
 
+  StagePlan levels;  ///< The guard, indexed by a row and the tile. winograd_outliers.cpp explains it.
   StagePlan input;
   Tensor product;
   StagePlan output;
@@ -57,8 +64,11 @@ class WinogradAlgorithm {
   Bindings locate(const Index& tile, const Indices& place) const;
   Expr transform_all(Matrix WinogradTransforms::* matrix, const Indices& rows, const Leaf& leaf,
                      Indices place = {}) const;
+  Expr data_at(const Index& tile, const Indices& place, const Index& channel) const;
+  void make_levels(int id, const Tensor& gains);
+  Expr is_tame(const Index& tile) const;
   Expr forward(const Indices& at) const;
-  void make_output(int id);
+  void make_output(int id, const Tensor& plain_weights);
   Task transform_weights(int64_t width, int64_t bundled) const;
 
   Convolution conv_;

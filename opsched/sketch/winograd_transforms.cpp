@@ -86,12 +86,6 @@ Expr row_times(const Matrix& matrix, const std::vector<double>& row, const std::
   return total * constant_like(total, factor);
 }
 
-Expr choose(const Index& selector, const std::vector<Expr>& cases) {
-  Expr chosen = cases.back();
-  for (int64_t i = std::ssize(cases) - 2; i >= 0; --i) chosen = select(in_range(selector - i, 1), cases[i], chosen);
-  return chosen;
-}
-
 WinogradTransforms of_unit_stride(int outputs, int taps) {
   if (taps == 1) {
     Matrix identity(outputs, std::vector<double>(outputs));
@@ -131,6 +125,12 @@ WinogradTransforms winograd_transforms(int outputs, int taps, int stride) {
     for (int i = 0; i < outputs; ++i) std::ranges::copy(own.output[i], std::back_inserter(result.output[i]));
   }
   return result;
+}
+
+Expr choose(const Index& selector, const std::vector<Expr>& cases) {
+  Expr chosen = cases.back();
+  for (int64_t i = std::ssize(cases) - 2; i >= 0; --i) chosen = select(in_range(selector - i, 1), cases[i], chosen);
+  return chosen;
 }
 
 Expr transform(const Matrix& matrix, const std::vector<Expr>& values, const Index& row) {

@@ -22,6 +22,8 @@ struct WinogradTransforms {
 /// With a stride, the taps of each phase filter their own phase of the data, and the results are added up.
 WinogradTransforms winograd_transforms(int outputs, int taps, int stride);
 
+/// Case number `selector`. Once that is unrolled, the choice costs nothing.
+Expr choose(const Index& selector, const std::vector<Expr>& cases);
 /// Row `row` of matrix × values. Once `row` is unrolled, the rows share the sums that symmetric points have in common.
 Expr transform(const Matrix& matrix, const std::vector<Expr>& values, const Index& row);
 /// The matrix's entry as a float32.

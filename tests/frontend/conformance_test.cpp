@@ -14,21 +14,30 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Empty if they agree. Floats may be off by a share of their own size, and by a smaller one of the largest value.
+/// What an element near zero is measured against: a hundredth of the largest, but no more than the median of those that
+/// are not zero, so that a few huge values hide nothing.
+double least_scale(const Array& expected) {
+  std::vector<double> sizes;
+  for (const double value : expected.reals()) {
+    if (std::isfinite(value) && value != 0) sizes.push_back(std::abs(value));
+  }
+  std::ranges::sort(sizes);
+  return sizes.empty() ? 0 : std::min(sizes.back() / 100, sizes[sizes.size() / 2]);
+}
+
+/// Empty if they agree, element by element. Each float may be off by a share of its own size.
 std::string mismatch(const Array& actual, const Array& expected) {
   if (actual.type() != expected.type() || actual.shape() != expected.shape()) {
     return fmt::format("is {} {}, not {} {}", to_string(actual.type()), to_string(actual.shape()),
                        to_string(expected.type()), to_string(expected.shape()));
   }
   const double tolerance = expected.type() == DType::bf16 ? 2e-2 : expected.type() == DType::f16 ? 4e-3 : 1e-3;
-  double largest = 0;
-  for (const double value : expected.reals())
-    largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+  const double scale = least_scale(expected);
   for (int64_t i = 0; i < expected.size(); ++i) {
     const double got = actual.real(i);
     const double wanted = expected.real(i);
     bool right = got == wanted || (std::isnan(got) && std::isnan(wanted));
-    if (std::isfinite(wanted)) right = std::abs(got - wanted) <= tolerance * (std::abs(wanted) + largest / 100);
+    if (std::isfinite(wanted)) right = std::abs(got - wanted) <= tolerance * (std::abs(wanted) + scale);
     if (!is_float(expected.type())) right = actual.integer(i) == expected.integer(i);
     if (!right) return fmt::format("has {} at position {}, not {}", got, i, wanted);
   }

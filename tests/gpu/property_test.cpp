@@ -4,6 +4,7 @@
 #include "tests/gpu/device_test.hpp"
 #include "tests/gpu/networks.hpp"
 #include "tests/support/cropped.hpp"
+#include "tests/support/outliers.hpp"
 
 namespace nt::testing {
 namespace {
@@ -21,7 +22,7 @@ class GpuSchedules : public DeviceTest {
   }
 
   void check(const Task& task, const std::vector<Array>& inputs, int per_sketch, bool with_default,
-             std::mt19937& random) {
+             std::mt19937& random, decltype(&difference) compare = difference) {
     const Array expected = interpret(task, inputs);
     const ScheduleSpace space(task, target_);
     std::vector<BuildJob> jobs;
@@ -37,9 +38,8 @@ class GpuSchedules : public DeviceTest {
       SCOPED_TRACE(to_string(jobs[i].schedule) + "\n" + to_string(plan));
       ASSERT_EQ(batch.kernels[i].error, "");
       EXPECT_GT(estimate_cost(plan, target_, 1).cycles, 0);
-      ASSERT_EQ(
-          difference(run(batch, i, plan, inputs), expected, target_.gpu.precision == Precision::fp32 ? 1e-4 : 3e-3),
-          "");
+      ASSERT_EQ(compare(run(batch, i, plan, inputs), expected, target_.gpu.precision == Precision::fp32 ? 1e-4 : 3e-3),
+                "");
       sketches_.insert(jobs[i].schedule.sketch);
     }
   }
@@ -84,6 +84,21 @@ TEST_P(RandomGpuSchedules, IgnoreDataThatAConvolutionDoesNotRead) {
   const Task task = cropped_convolution(1);
   check(task, inputs_with_nan_outside_crop(task), 1, false, random);
   EXPECT_TRUE(sketches_.contains("gpu-winograd4"));
+}
+
+TEST_P(RandomGpuSchedules, KeepAnOutlierToTheOutputsWhoseWindowHoldsIt) {
+  std::mt19937 random(0);
+  const HazardousConvolution conv{.channels = 40, .height = 9, .width = 10};
+  const Task task = conv.task();
+  check(task, conv.inputs(task, random), 1, false, random, relative_difference);
+  EXPECT_TRUE(sketches_.contains("gpu-winograd2") && sketches_.contains("gpu-winograd4"));
+}
+
+TEST_P(RandomGpuSchedules, HaveNoWinogradForAFragileSum) {
+  Task task = HazardousConvolution().task();
+  task.fragile = true;
+  const ScheduleSpace space(task, target_);
+  for (const SketchSpace& sketch : space.sketches()) EXPECT_FALSE(sketch.sketch.starts_with("gpu-winograd"));
 }
 
 INSTANTIATE_TEST_SUITE_P(On, RandomGpuSchedules, ::testing::Values("opencl", "fp32"), device_name);

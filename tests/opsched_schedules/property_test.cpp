@@ -2,6 +2,8 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
+#include <set>
 
 #include "graph/ops/convolution.hpp"
 #include "graph/ops/movement.hpp"
@@ -14,6 +16,7 @@
 #include "tests/opsched_schedules/fenced_kernel.hpp"
 #include "tests/opsched_schedules/random_graph.hpp"
 #include "tests/support/cropped.hpp"
+#include "tests/support/outliers.hpp"
 #include "tests/support/schedules.hpp"
 
 namespace nt {
@@ -43,11 +46,14 @@ std::vector<Schedule> sample_schedules(const ScheduleSpace& space, std::mt19937&
 }
 
 void check_schedules(Builder& builder, const Task& task, const Target& target, const std::vector<Schedule>& schedules,
-                     const std::vector<Array>& inputs) {
+                     const std::vector<Array>& inputs, decltype(&difference) compare = difference) {
   const Array expected = interpret(task, inputs);
   const std::vector<int64_t> samples{expected.size() - 1, 0, expected.size() / 2};
   const Array sampled = interpret_at(task, inputs, samples);
-  for (int i = 0; i < sampled.size(); ++i) ASSERT_EQ(sampled.real(i), expected.real(samples[i])) << to_string(task);
+  for (int i = 0; i < sampled.size(); ++i) {
+    const double value = expected.real(samples[i]);
+    ASSERT_TRUE(sampled.real(i) == value || (std::isnan(sampled.real(i)) && std::isnan(value))) << to_string(task);
+  }
   const ScheduleSpace space(task, target);
   std::vector<BuildJob> jobs;
   for (const Schedule& schedule : schedules) jobs.push_back({&task, schedule});
@@ -61,7 +67,7 @@ void check_schedules(Builder& builder, const Task& task, const Target& target, c
     EXPECT_GT(estimate_cost(plan, target, 2).cycles, 0);
     const KernelResult result = run_fenced(library, batch.kernels[i].info, plan, inputs, i % 3 != 2);
     ASSERT_EQ(result.status, runtime::kernel_ok);
-    ASSERT_EQ(difference(result.output, expected, 1e-4), "") << to_string(jobs[i].schedule) << "\n" << to_string(plan);
+    ASSERT_EQ(compare(result.output, expected, 1e-4), "") << to_string(jobs[i].schedule) << "\n" << to_string(plan);
   }
 }
 
@@ -196,6 +202,68 @@ TEST(Schedules, WinogradsAlgorithmTakesGroups) {
   check_knobs(convolution(32, 32, 3, 1, 8), "winograd", {"panels"});
   check_knobs(convolution(15, 57, 3, 2, 3), "winograd", {});
   check_knobs(convolution(21 * 8, 21 * 24, 3, 1, 21), "winograd", {"panels"});
+}
+
+/// With each size of tile and each place of the input transform, on one of the targets.
+void check_winograd(const Task& task, const std::vector<Array>& inputs, std::mt19937& random) {
+  Builder builder;
+  const std::vector<Target> targets = runnable_targets(builder);
+  const Target& target = targets[random() % targets.size()];
+  std::vector<Schedule> schedules;
+  std::set<std::pair<int64_t, int64_t>> kinds;
+  for (const Schedule& schedule : nt::testing::random_schedules(ScheduleSpace(task, target), 100, random)) {
+    if (schedule.sketch != "winograd") continue;
+    if (kinds.emplace(schedule.knobs.at("size"), schedule.knobs.at("transform_first")).second)
+      schedules.push_back(schedule);
+  }
+  check_schedules(builder, task, target, schedules, inputs, nt::testing::relative_difference);
+}
+
+TEST(Schedules, AnOutlierReachesOnlyTheOutputsWhoseWindowHoldsIt) {
+  using Convolution = nt::testing::HazardousConvolution;
+  for (int seed = 0; seed < seed_count(1); ++seed) {
+    std::mt19937 random(seed);
+    for (const Convolution& conv :
+         {Convolution{}, Convolution{.channels = 19, .taps = 5, .height = 10}, Convolution{.stride = 2, .width = 19},
+          Convolution{.channels = 32, .groups = 8}, Convolution{.taps = 2, .height = 1, .width = 47}}) {
+      const Task task = conv.task();
+      check_winograd(task, conv.inputs(task, random), random);
+    }
+  }
+}
+
+TEST(Schedules, HugeAndInfiniteWeightsGiveWhatTheDirectSumDoes) {
+  std::mt19937 random(0);
+  const Task task = nt::testing::HazardousConvolution{.taps = 5, .height = 7, .width = 7}.task();
+  for (const double weight : {1e38, static_cast<double>(INFINITY)}) {
+    std::vector<Array> inputs;
+    for (const auto& [tensor, constant] : task.inputs) {
+      inputs.push_back(Array::of_reals(DType::f32, tensor.shape, std::vector<double>(element_count(tensor.shape), 1)));
+    }
+    inputs[1].set_real(inputs[1].size() / 2, weight);  // At the middle tap, which never meets padding.
+    check_winograd(task, inputs, random);
+  }
+}
+
+TEST(Schedules, ALoggedWinogradScheduleIsRefusedForAFragileSum) {
+  Builder builder;
+  const Target target = builder.describe_target("cpu");
+  Task task = nt::testing::HazardousConvolution().task();
+  const Schedule logged{"winograd",
+                        1,
+                        {{"size", 4},
+                         {"rows", 4},
+                         {"vectors", 1},
+                         {"panels", 1},
+                         {"row_parts", 1},
+                         {"column_parts", 1},
+                         {"transform_first", 0},
+                         {"unroll", 1},
+                         {"prefetch", 0},
+                         {"weight_streams", 1}}};
+  EXPECT_TRUE(std::holds_alternative<Plan>(ScheduleSpace(task, target).plan(logged)));
+  task.stages[0].body = apply(Op::sqrt, {task.stages[0].body});
+  EXPECT_TRUE(std::holds_alternative<Refusal>(ScheduleSpace(task, target).plan(logged)));
 }
 
 TEST(Schedules, GroupsOfAnyCountHaveADefaultAtAnyVectorWidth) {

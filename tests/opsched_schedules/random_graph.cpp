@@ -272,11 +272,16 @@ Array random_array(DType type, const Shape& shape, std::mt19937& random) {
 
 std::string difference(const Array& actual, const Array& expected, double tolerance) {
   if (actual.type() != expected.type() || actual.size() != expected.size()) return "another type or size";
-  double scale = 1e-3;
-  for (const double value : expected.reals()) scale = std::isfinite(value) ? std::max(scale, std::fabs(value)) : scale;
+  std::vector<double> sizes{1e-3};
+  for (const double value : expected.reals()) {
+    if (std::isfinite(value) && value != 0) sizes.push_back(std::max(std::fabs(value), 1e-3));
+  }
+  std::ranges::sort(sizes);
+  const double ordinary = 10 * sizes[sizes.size() / 2];
   for (int64_t i = 0; i < actual.size(); ++i) {
     const double a = actual.real(i);
     const double b = expected.real(i);
+    const double scale = std::min(sizes.back(), std::max(ordinary, std::fabs(b)));
     const bool close = is_float(actual.type()) && std::fabs(a - b) <= tolerance * scale;
     if (!close && a != b && !(std::isnan(a) && std::isnan(b))) return fmt::format("element {} is {}, not {}", i, a, b);
   }

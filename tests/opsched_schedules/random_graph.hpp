@@ -23,7 +23,8 @@ std::string to_string(Family family);
 Graph random_graph(Family family, std::mt19937& random);
 /// Floats lie in [-1, 1]. Integers lie in [-2, 2], which is a valid position in every random graph.
 Array random_array(DType type, const Shape& shape, std::mt19937& random);
-/// Empty if the arrays agree to `tolerance` of the largest expected value.
+/// Empty if each element is right to `tolerance` of its own size, or of an ordinary element's where that is more: ten
+/// times the median, and at most the largest.
 std::string difference(const Array& actual, const Array& expected, double tolerance);
 
 }  // namespace nt

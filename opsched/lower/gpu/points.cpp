@@ -59,15 +59,37 @@ class PointLowering {
       combine();
     }
     builder_.when(both(exists, in_range(member_, 1)), [&] {
-      const int64_t rows = part_.stage.axes[1].extent;
-      for (int row = 0; row < tiling_.rows; ++row) {
-        const Var lane = fresh_var(columns_);
-        const auto finish = [&] {
-          part_.finish(builder_, {corner[0], corner[1] + row, corner[2] + lane}, reduction_ ? sum(row, lane) : Expr(),
-                       lane);
-        };
-        rows % tiling_.rows == 0 ? finish() : builder_.when(in_range(corner[1] + row, rows), finish);
-      }
+      const std::optional<Detour>& detour = part_.stage.detour;
+      if (!detour) return store_tile(corner);
+      const Expr test = substitute(detour->test, bind_vars(part_.stage.axes, corner));
+      builder_.when(test, [&] { take_detour(corner); });
+      builder_.when(nt::apply(Op::bit_not, {test}), [&] { store_tile(corner); });
+    });
+  }
+
+  void if_row_exists(const Index& row, const PhaseBuilder::Body& body) {
+    const int64_t rows = part_.stage.axes[1].extent;
+    rows % tiling_.rows == 0 ? body() : builder_.when(in_range(row, rows), body);
+  }
+
+  void store_tile(const Indices& corner) {
+    for (int row = 0; row < tiling_.rows; ++row) {
+      const Var lane = fresh_var(columns_);
+      if_row_exists(corner[1] + row, [&] {
+        part_.finish(builder_, {corner[0], corner[1] + row, corner[2] + lane}, reduction_ ? sum(row, lane) : Expr(),
+                     lane);
+      });
+    }
+  }
+
+  /// In a loop over the rows, which keeps the code short.
+  void take_detour(const Indices& corner) {
+    StageInBlock other = part_;
+    other.body = part_.stage.detour->body;
+    builder_.loop(tiling_.rows, 1, [&](const Index& row) {
+      const Var lane = fresh_var(columns_);
+      if_row_exists(corner[1] + row,
+                    [&] { other.finish(builder_, {corner[0], corner[1] + row, corner[2] + lane}, {}, lane); });
     });
   }
 

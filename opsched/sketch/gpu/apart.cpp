@@ -96,6 +96,7 @@ class ApartSketch final : public TilingSketch {
   ApartSketch(std::string name, Plan plan, const GpuTarget& gpu) : TilingSketch(std::move(name), std::move(plan), gpu) {
     for (size_t s = 0; s < base_.stages.size(); ++s) {
       const StagePlan& stage = base_.stages[s];
+      if (stage.is_guard) continue;
       for (Knob& knob : stage.gpu.points() ? point_knobs(stage, gpu) : product_knobs(stage)) {
         space_.knobs.push_back({knob.name + suffixes_[s], std::move(knob.values)});
       }
@@ -106,6 +107,7 @@ class ApartSketch final : public TilingSketch {
   std::vector<Knobs> guesses() const override {
     std::vector<Knobs> guesses(1);
     for (size_t s = 0; s < base_.stages.size(); ++s) {
+      if (base_.stages[s].is_guard) continue;
       for (const Knobs& guess : guesses_for(base_.stages[s])) {
         guesses.emplace_back();
         for (const auto& [name, value] : guess) guesses.back()[name + suffixes_[s]] = value;
@@ -119,6 +121,7 @@ class ApartSketch final : public TilingSketch {
     int next_id = base_.stages.back().tensor.id + 1;
     for (size_t s = 0; s < base_.stages.size(); ++s) {
       StagePlan& stage = plan.stages.emplace_back(base_.stages[s]);
+      if (stage.is_guard) continue;
       const auto knob = [&](const char* name, int absent = 1) {
         return static_cast<int>(knobs.value_or(name + suffixes_[s], absent));
       };

@@ -17,6 +17,7 @@ namespace {
 constexpr double most_inlined_flops = 2;
 /// Larger tiles need too many registers, and with tensor cores lose too much precision.
 constexpr int most_tile_points = 6, most_tensor_core_tile_points = 4;
+constexpr int guard_threads = 128;
 
 bool has_product(const Plan& plan) {
   return std::ranges::any_of(plan.stages, [](const StagePlan& stage) { return stage.gpu.product() != nullptr; });
@@ -39,15 +40,24 @@ Task inline_cheap_factors(Task task) {
 }
 
 Plan winograd_plan(const Task& task, const Convolution& conv, int size, const GpuTarget& gpu) {
-  Plan plan{plain_plan(task).operands};
-  const WinogradAlgorithm algorithm(conv, size, static_cast<int>(plan.operands.size()));
+  Plan plan{winograd_operands(task, conv)};
+  const WinogradAlgorithm algorithm(conv, size, plan.operands);
   const auto transform = [&](StagePlan stage) {
     const std::vector<Var>& axes = stage.axes;
     join_groups(stage, {{{axes[axes.size() - 2]}, {axes.begin(), axes.end() - 2}, {axes.back()}}});
     stage.gpu.work = PointTiling{.rows = static_cast<int>(stage.axes[1].extent)};
     return stage;
   };
-  plan.stages = {transform(algorithm.input),
+  // A warp, or all that a block has, shares the channels of each tile.
+  StagePlan levels = algorithm.levels;
+  join_groups(levels, {{{levels.axes[1]}, {levels.axes[0]}, {}}});
+  levels.gpu.work = PointTiling{
+      .threads = std::min(guard_threads, static_cast<int>(std::bit_floor(static_cast<unsigned>(gpu.block_threads)))),
+      .rows = static_cast<int>(levels.axes[1].extent),
+      .along_terms = true,
+      .shuffles = gpu.api == runtime::GpuApi::cuda};
+  set_team(levels, warp_threads);
+  plan.stages = {levels, transform(algorithm.input),
                  prepared(algorithm.multiply(plan.operands[conv.weights->tensor.id], conv.column.extent), gpu),
                  transform(algorithm.output)};
   return plan;
@@ -64,8 +74,8 @@ TilingSketch::TilingSketch(std::string name, Plan plan, const GpuTarget& gpu)
     : gpu_(gpu), base_(std::move(plan)), space_{std::move(name), 1} {
   std::map<size_t, int> counts;
   for (const StagePlan& stage : base_.stages) {
-    const int count = ++counts[stage.gpu.work.index()];
-    suffixes_.push_back(count == 1 ? "" : "_" + std::to_string(count));
+    const int count = stage.is_guard ? 0 : ++counts[stage.gpu.work.index()];
+    suffixes_.push_back(count <= 1 ? "" : "_" + std::to_string(count));
   }
 }
 

@@ -81,6 +81,7 @@ void join_groups(StagePlan& stage, const AxisGroups& groups, const std::array<Va
   stage.axes.assign(axes.begin(), axes.end());
   stage.store = substitute(stage.store, bindings);
   stage.body = substitute(stage.body, bindings);
+  if (stage.detour) stage.detour = {substitute(stage.detour->test, bindings), substitute(stage.detour->body, bindings)};
   if (const std::vector<Expr> found = find_all(stage.body, Op::reduce); found.size() == 1) {
     const Var terms = joined(found[0]->axes);
     const Expr term = substitute(found[0]->args[0], spread(found[0]->axes, terms));

@@ -1,4 +1,7 @@
-"""Small random networks, in which views, arithmetic, products and reductions meet in every order."""
+"""Small random networks, in which views, arithmetic, products and reductions meet in every order.
+
+Some are convolutions of masks, squares and outliers, followed by steps and roots, where more than rounding would show.
+"""
 
 from collections.abc import Callable
 
@@ -14,11 +17,11 @@ MAX_ELEMENTS = 20_000
 class Network:
     """A growing graph. Steps work on its newest tensor, `x`, and may read earlier ones again."""
 
-    def __init__(self) -> None:
+    def __init__(self, value: Array) -> None:
         self.shapes: dict[str, Shape] = {}  # Of the float32 tensors. Each step ends with one.
         self.nodes: list[onnx.NodeProto] = []
         self.weights: list[onnx.TensorProto] = []
-        self.input = normal(pick(1, 1, 2), pick(1, 3, 8, 16, 20), between(1, 9), between(1, 9))
+        self.input = value
         self.x = "input"
         self.shapes[self.x] = self.input.shape
 
@@ -159,11 +162,81 @@ STEPS: list[Callable[[Network], None]] = [
 ]
 
 
-def random_network() -> tuple[onnx.ModelProto, Array]:
-    """A model, and a value for its one input."""
-    network = Network()
+def image() -> Array:
+    """Large enough for a convolution's default schedule to be Winograd's algorithm, wherever that is allowed."""
+    return normal(1, pick(24, 32, 40), between(14, 24), between(14, 24))
+
+
+def patchy(value: Array) -> Array:
+    """With a block of zeros, where any error in a sum shows in full."""
+    value[:, :, between(0, 5) : between(9, 14), between(0, 5) : between(9, 14)] = 0
+    return value
+
+
+def dense_conv(n: Network, draw: Callable[..., Array]) -> None:
+    size = pick(3, 3, 3, 5)
+    n.add("Conv", n.x, draw(pick(24, 32), n.shape[1], size, size), pads=[size // 2] * 4, strides=[pick(1, 1, 1, 2)] * 2)
+
+
+def carry(n: Network) -> None:
+    """Up to two steps that keep whole numbers exact and positive ones positive. They may start another kernel."""
+    for _ in range(between(0, 2)):
+        pick(
+            lambda: n.add("MaxPool", n.x, kernel_shape=[3, 3], pads=[1] * 4),
+            lambda: n.add("AveragePool", n.x, kernel_shape=[2, 2]),
+            lambda: n.add("Relu", n.x),
+            lambda: n.add("Add", n.x, n.earlier()),
+            lambda: n.add("Concat", n.x, n.earlier(), axis=1),
+            lambda: n.add("Transpose", n.x, perm=[0, 1, 3, 2]),
+        )()
+
+
+def mask_meets_step() -> Network:
+    n = Network(patchy(image() > pick(0, 2)).astype(np.float32))
+    dense_conv(n, lambda *shape: rng.integers(pick(-1, 0), 2, shape).astype(np.float32))
+    carry(n)
+    sums, step = n.x, pick("Floor", "Ceil", "Sign", "Cast", "Greater", "Equal", "Where")
+    if step in {"Greater", "Equal", "Where"}:
+        n.add("Less" if step == "Where" else step, sums, np.asarray(pick(0, 0, 2), np.float32))
+        if step == "Where":
+            n.add("Where", n.x, normal(1), sums)
+    elif step == "Cast":
+        n.add("Cast", sums, to=pick(onnx.TensorProto.INT32, onnx.TensorProto.BOOL))
+    else:
+        n.add(step, sums)
+    n.add("Cast", n.x, to=onnx.TensorProto.FLOAT)
+    return n
+
+
+def squares_meet_root() -> Network:
+    n = Network(patchy(image()))
+    n.add("Mul", n.x, n.x)
+    dense_conv(n, lambda *shape: np.abs(normal(*shape)))
+    carry(n)
+    n.add("Add", n.x, np.asarray(1e-12, np.float32))
+    n.add(pick("Sqrt", "Sqrt", "Log", "Reciprocal"), n.x)
+    return n
+
+
+def outlier() -> Network:
+    value = image()
+    value.flat[between(0, value.size - 1)] = pick(1e4, 1e6, -1e12, 1e37, np.inf, np.nan)
+    n = Network(value)
+    dense_conv(n, lambda *shape: normal(*shape) / np.prod(shape[1:]).item() ** 0.5)
+    pick(lambda _: None, transpose, cut, pad)(n)
+    return n
+
+
+def mixture() -> Network:
+    network = Network(normal(pick(1, 1, 2), pick(1, 3, 8, 16, 20), between(1, 9), between(1, 9)))
     length = between(3, 12)
     while len(network.nodes) < length and np.prod(network.shape) < MAX_ELEMENTS:
         pick(*STEPS)(network)
+    return network
+
+
+def random_network() -> tuple[onnx.ModelProto, Array]:
+    """A model, and a value for its one input."""
+    network = pick(*[mixture] * 9, mask_meets_step, squares_meet_root, outlier)()
     outputs = {network.x, pick(network.x, pick(*list(network.shapes)[1:]))}
     return network.model(sorted(outputs)), network.input
