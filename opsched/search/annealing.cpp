@@ -13,7 +13,7 @@ class Annealing final : public SearchPolicy {
   void propose(size_t count, std::vector<Rated>& batch) override {
     claim_entry_points(state_, count, batch);
     for (int attempt = 0; attempt < most_starts && batch.size() < count; ++attempt) {
-      const Point start = walk_start(state_);
+      const SearchPoint start = walk_start(state_);
       if (start.at.empty()) continue;
       const int direction = pick(state_.random, direction_count(start));
       if (const auto neighbour = untried_neighbour(state_, start, direction)) state_.claim(*neighbour, batch);

@@ -57,7 +57,7 @@ class Evolutionary final : public SearchPolicy {
     survivors_ = fittest(offspring);
   }
 
-  void observe(const Point& /*point*/, double /*time*/) override { ++stalled_; }
+  void observe(const SearchPoint& /*point*/, double /*time*/) override { ++stalled_; }
 
  private:
   void centre_on_incumbent() {
@@ -68,7 +68,7 @@ class Evolutionary final : public SearchPolicy {
       }
     }
     incumbent_ = state_.landscape.rate({state_.best});
-    std::vector<Point> points;
+    std::vector<SearchPoint> points;
     for (size_t k = 0; k < state_.best.at.size(); ++k) {
       std::ranges::move(state_.landscape.line(state_.best, static_cast<int>(k)), std::back_inserter(points));
     }
@@ -90,11 +90,11 @@ class Evolutionary final : public SearchPolicy {
   }
 
   /// The incumbent first, then the other fast ones, and the fastest of each sketch.
-  std::vector<Point> measured_parents() const {
-    std::vector<std::pair<double, const Point*>> ranking;
+  std::vector<SearchPoint> measured_parents() const {
+    std::vector<std::pair<double, const SearchPoint*>> ranking;
     for (const auto& [point, time] : state_.times) ranking.emplace_back(time, &point);
     std::ranges::stable_sort(ranking, {}, [](const auto& entry) { return entry.first; });
-    std::vector<Point> parents{state_.best};
+    std::vector<SearchPoint> parents{state_.best};
     std::set<int> sketches;
     for (const auto& [time, point] : ranking) {
       if (sketches.insert(point->sketch).second || parents.size() < parent_count) parents.push_back(*point);
@@ -103,9 +103,9 @@ class Evolutionary final : public SearchPolicy {
   }
 
   /// The best predicted, with the best of each sketch among them.
-  static std::vector<Point> fittest(std::vector<Scored>& candidates) {
+  static std::vector<SearchPoint> fittest(std::vector<Scored>& candidates) {
     std::ranges::stable_sort(candidates, {}, &Scored::score);
-    std::vector<Point> points;
+    std::vector<SearchPoint> points;
     std::set<int> sketches;
     for (const auto& [rated, score] : candidates) {
       if (sketches.insert(rated.point.sketch).second || points.size() < parent_count / 2) points.push_back(rated.point);
@@ -113,14 +113,14 @@ class Evolutionary final : public SearchPolicy {
     return points;
   }
 
-  Point child_of(const std::vector<Point>& parents) {
+  SearchPoint child_of(const std::vector<SearchPoint>& parents) {
     // The lesser of two draws favours the front of the list.
-    const auto draw = [&]() -> const Point& {
+    const auto draw = [&]() -> const SearchPoint& {
       const int first = pick(state_.random, parents.size());
       return parents[std::min(first, pick(state_.random, parents.size()))];
     };
-    Point child = draw();
-    const Point& mate = draw();
+    SearchPoint child = draw();
+    const SearchPoint& mate = draw();
     if (mate == child || mate.sketch != child.sketch || !chance(state_.random, crossover_chance)) {
       return state_.landscape.mutated(child, state_.random);
     }
@@ -131,20 +131,20 @@ class Evolutionary final : public SearchPolicy {
   }
 
   std::vector<Scored> breed(size_t count) {
-    const std::vector<Point> measured = measured_parents();
+    const std::vector<SearchPoint> measured = measured_parents();
     std::vector<Scored> offspring;
     for (int generation = 0; generation < generations; ++generation) {
-      std::vector<Point> parents = measured;
-      const std::vector<Point> predicted = generation == 0 ? survivors_ : fittest(offspring);
+      std::vector<SearchPoint> parents = measured;
+      const std::vector<SearchPoint> predicted = generation == 0 ? survivors_ : fittest(offspring);
       parents.insert(generation == 0 ? parents.end() : parents.begin() + 1, predicted.begin(), predicted.end());
-      std::vector<Point> children = generation == 0 ? survivors_ : std::vector<Point>();
+      std::vector<SearchPoint> children = generation == 0 ? survivors_ : std::vector<SearchPoint>();
       for (size_t i = 0; i < count * children_per_trial; ++i) children.push_back(child_of(parents));
       std::ranges::move(scored(state_.untried(children)), std::back_inserter(offspring));
     }
     return offspring;
   }
 
-  std::vector<size_t> changed_knobs(const Point& point) const {
+  std::vector<size_t> changed_knobs(const SearchPoint& point) const {
     std::vector<size_t> knobs;
     for (size_t k = 0; point.sketch == state_.best.sketch && k < point.at.size(); ++k) {
       if (point.at[k] != state_.best.at[k]) knobs.push_back(k);
@@ -178,11 +178,11 @@ class Evolutionary final : public SearchPolicy {
   }
 
   Exploration& state_;
-  std::vector<Rated> incumbent_;  ///< One, from the first proposal on.
-  std::vector<Rated> lines_;      ///< The points that differ from the incumbent in one knob.
-  std::vector<int> changes_;      ///< For each knob of the incumbent, the trials that have changed it.
-  std::vector<Point> survivors_;  ///< Promising, but not measured.
-  int excursions_ = 0;            ///< Trials of other sketches than the incumbent's.
+  std::vector<Rated> incumbent_;        ///< One, from the first proposal on.
+  std::vector<Rated> lines_;            ///< The points that differ from the incumbent in one knob.
+  std::vector<int> changes_;            ///< For each knob of the incumbent, the trials that have changed it.
+  std::vector<SearchPoint> survivors_;  ///< Promising, but not measured.
+  int excursions_ = 0;                  ///< Trials of other sketches than the incumbent's.
   int stalled_ = 0;
 };
 

@@ -14,7 +14,7 @@ class GridSearch final : public SearchPolicy {
   explicit GridSearch(Exploration& exploration) : state_(exploration) {
     const Schedule origin = state_.landscape.schedule(state_.best);
     for (int sketch = 0; sketch < state_.landscape.sketch_count(); ++sketch) {
-      const Point corner{sketch, std::vector<int>(state_.landscape.knobs(sketch).size())};
+      const SearchPoint corner{sketch, std::vector<int>(state_.landscape.knobs(sketch).size())};
       starts_.push_back(state_.landscape.moved(corner, origin.knobs));
     }
     cursors_.assign(starts_.begin(), starts_.end());
@@ -37,9 +37,9 @@ class GridSearch final : public SearchPolicy {
  private:
   /// The sketches take turns.
   void refill() {
-    std::vector<Point> points;
+    std::vector<SearchPoint> points;
     while (points.size() < points_per_refill && !cursors_.empty()) {
-      Point cursor = points.emplace_back(cursors_.front());
+      SearchPoint cursor = points.emplace_back(cursors_.front());
       cursors_.pop_front();
       if (advance(cursor)) cursors_.push_back(cursor);
     }
@@ -47,7 +47,7 @@ class GridSearch final : public SearchPolicy {
   }
 
   /// False once it is back at its start.
-  bool advance(Point& cursor) const {
+  bool advance(SearchPoint& cursor) const {
     for (size_t k = 0; k < cursor.at.size(); ++k) {
       cursor.at[k] = (cursor.at[k] + 1) % static_cast<int>(state_.landscape.knobs(cursor.sketch)[k].values.size());
       if (cursor.at[k] != starts_[cursor.sketch].at[k]) return true;
@@ -56,8 +56,8 @@ class GridSearch final : public SearchPolicy {
   }
 
   Exploration& state_;
-  std::vector<Point> starts_;
-  std::deque<Point> cursors_;
+  std::vector<SearchPoint> starts_;
+  std::deque<SearchPoint> cursors_;
   std::deque<Rated> waiting_;
 };
 

@@ -25,19 +25,19 @@ uint64_t signature_of(const Plan& plan, const PlanCost& cost) {
 Landscape::Landscape(const Task& task, const Target& target, int threads)
     : space_(task, target), target_(target), threads_(threads) {}
 
-Schedule Landscape::schedule(const Point& point) const {
+Schedule Landscape::schedule(const SearchPoint& point) const {
   const SketchSpace& sketch = space_.sketches()[point.sketch];
   Schedule result{sketch.sketch, sketch.version};
   for (size_t k = 0; k < point.at.size(); ++k) result.knobs[sketch.knobs[k].name] = sketch.knobs[k].values[point.at[k]];
   return result;
 }
 
-std::optional<Point> Landscape::locate(const Schedule& wanted) const {
-  const std::optional<Point> point = nearest(wanted);
+std::optional<SearchPoint> Landscape::locate(const Schedule& wanted) const {
+  const std::optional<SearchPoint> point = nearest(wanted);
   return point && schedule(*point) == wanted ? point : std::nullopt;
 }
 
-Point Landscape::moved(Point base, const Knobs& values) const {
+SearchPoint Landscape::moved(SearchPoint base, const Knobs& values) const {
   for (size_t k = 0; k < base.at.size(); ++k) {
     const Knob& knob = knobs(base.sketch)[k];
     const int64_t* given = values.find(knob.name);
@@ -50,14 +50,14 @@ Point Landscape::moved(Point base, const Knobs& values) const {
   return base;
 }
 
-std::optional<Point> Landscape::nearest(const Schedule& schedule) const {
+std::optional<SearchPoint> Landscape::nearest(const Schedule& schedule) const {
   const auto sketch = std::ranges::find(space_.sketches(), schedule.sketch, &SketchSpace::sketch);
   if (sketch == space_.sketches().end()) return std::nullopt;
   return moved({static_cast<int>(sketch - space_.sketches().begin()), std::vector<int>(sketch->knobs.size())},
                schedule.knobs);
 }
 
-std::vector<Rated> Landscape::rate(const std::vector<Point>& points) const {
+std::vector<Rated> Landscape::rate(const std::vector<SearchPoint>& points) const {
   std::vector<std::optional<Rated>> results(points.size());
   tbb::parallel_for(size_t{0}, points.size(), [&](size_t i) {
     const std::variant<Plan, Refusal> planned = space_.plan(schedule(points[i]));
@@ -82,13 +82,13 @@ Rated Landscape::descend(Rated start) const {
   return start;
 }
 
-Point Landscape::random_point(int sketch, Random& random) const {
-  Point point{sketch};
+SearchPoint Landscape::random_point(int sketch, Random& random) const {
+  SearchPoint point{sketch};
   for (const Knob& knob : knobs(sketch)) point.at.push_back(pick(random, knob.values.size()));
   return point;
 }
 
-Point Landscape::mutated(Point point, Random& random) const {
+SearchPoint Landscape::mutated(SearchPoint point, Random& random) const {
   std::vector<int> movable;
   for (size_t k = 0; k < point.at.size(); ++k) {
     if (knobs(point.sketch)[k].values.size() > 1) movable.push_back(static_cast<int>(k));
@@ -107,8 +107,8 @@ Point Landscape::mutated(Point point, Random& random) const {
   return point;
 }
 
-std::vector<Point> Landscape::line(const Point& point, int knob) const {
-  std::vector<Point> points;
+std::vector<SearchPoint> Landscape::line(const SearchPoint& point, int knob) const {
+  std::vector<SearchPoint> points;
   for (int at = 0; at < std::ssize(knobs(point.sketch)[knob].values); ++at) {
     if (at != point.at[knob]) points.emplace_back(point).at[knob] = at;
   }

@@ -15,16 +15,16 @@ using Random = std::mt19937_64;
 inline int pick(Random& random, size_t count) { return static_cast<int>(random() % count); }
 inline bool chance(Random& random, double probability) { return std::bernoulli_distribution(probability)(random); }
 
-struct Point {
+struct SearchPoint {
   int sketch = 0;
   std::vector<int> at;  ///< For each knob, the position of its value.
 
-  auto operator<=>(const Point&) const = default;
+  auto operator<=>(const SearchPoint&) const = default;
 };
 
 /// A legal point.
 struct Rated {
-  Point point;
+  SearchPoint point;
   PlanCost cost;
   uint64_t signature = 0;  ///< Equal for points that give the same plan.
 };
@@ -36,24 +36,24 @@ class Landscape {
   int sketch_count() const { return static_cast<int>(space_.sketches().size()); }
   const std::vector<Knob>& knobs(int sketch) const { return space_.sketches()[sketch].knobs; }
 
-  Schedule schedule(const Point& point) const;
+  Schedule schedule(const SearchPoint& point) const;
   /// Nothing if the schedule is not a point of this space.
-  std::optional<Point> locate(const Schedule& schedule) const;
+  std::optional<SearchPoint> locate(const Schedule& schedule) const;
   /// `base`, with each knob that is named moved to its nearest value.
-  Point moved(Point base, const Knobs& values) const;
+  SearchPoint moved(SearchPoint base, const Knobs& values) const;
   /// The closest point to a schedule of another task, target or release; nothing if its sketch does not match.
-  std::optional<Point> nearest(const Schedule& schedule) const;
+  std::optional<SearchPoint> nearest(const Schedule& schedule) const;
 
   /// Works in parallel, keeps the order, and leaves out the points that are refused.
-  std::vector<Rated> rate(const std::vector<Point>& points) const;
+  std::vector<Rated> rate(const std::vector<SearchPoint>& points) const;
   /// Coordinate descent on the analytic cost.
   Rated descend(Rated start) const;
 
-  Point random_point(int sketch, Random& random) const;
+  SearchPoint random_point(int sketch, Random& random) const;
   /// Changes one knob or a few, most often by a small step.
-  Point mutated(Point point, Random& random) const;
+  SearchPoint mutated(SearchPoint point, Random& random) const;
   /// The other points that differ in just this knob.
-  std::vector<Point> line(const Point& point, int knob) const;
+  std::vector<SearchPoint> line(const SearchPoint& point, int knob) const;
 
  private:
   ScheduleSpace space_;

@@ -4,9 +4,9 @@
 
 namespace nt {
 
-std::vector<Rated> Exploration::untried(std::vector<Point> points) const {
-  std::set<Point> seen;
-  std::erase_if(points, [&](const Point& point) { return tried.contains(point) || !seen.insert(point).second; });
+std::vector<Rated> Exploration::untried(std::vector<SearchPoint> points) const {
+  std::set<SearchPoint> seen;
+  std::erase_if(points, [&](const SearchPoint& point) { return tried.contains(point) || !seen.insert(point).second; });
   std::vector<Rated> rated = landscape.rate(points);
   std::erase_if(rated, [&](const Rated& candidate) { return tried_plans.contains(candidate.signature); });
   return rated;

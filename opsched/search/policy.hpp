@@ -15,15 +15,15 @@ struct Exploration {
   Landscape landscape;
   const CostModel& model;
   Random random;
-  Point best;                     ///< The incumbent, which at first is the default.
-  std::map<Point, double> times;  ///< Of the points that ran, as shares of the default's time.
-  std::deque<Point> hints;        ///< What has lately helped related tasks.
-  std::set<Point> tried;
+  SearchPoint best;                     ///< The incumbent, which at first is the default.
+  std::map<SearchPoint, double> times;  ///< Of the points that ran, as shares of the default's time.
+  std::deque<SearchPoint> hints;        ///< What has lately helped related tasks.
+  std::set<SearchPoint> tried;
   std::unordered_set<uint64_t> tried_plans;
 
-  double time_of(const Point& point) const { return times.contains(point) ? times.at(point) : 1; }
+  double time_of(const SearchPoint& point) const { return times.contains(point) ? times.at(point) : 1; }
   /// The legal ones among the points, without those whose plan has been proposed before.
-  std::vector<Rated> untried(std::vector<Point> points) const;
+  std::vector<Rated> untried(std::vector<SearchPoint> points) const;
   /// Adds the candidate to the batch and marks it as tried, unless its plan has been proposed before.
   bool claim(const Rated& candidate, std::vector<Rated>& batch);
 };
@@ -34,7 +34,7 @@ class SearchPolicy {
   /// Claims points until the batch has `count`. It may give up earlier, so that a call takes a bounded time.
   virtual void propose(size_t count, std::vector<Rated>& batch) = 0;
   /// `time` is a share of the default's, and infinite if the trial failed. Exploration::times has it already.
-  virtual void observe(const Point& /*point*/, double /*time*/) {}
+  virtual void observe(const SearchPoint& /*point*/, double /*time*/) {}
   /// Whether it knows that no point is left.
   virtual bool exhausted() const { return false; }
 };

@@ -21,9 +21,9 @@ constexpr int most_attempts = 64;
 constexpr double worst_reward = -1;
 
 struct Transition {
-  Point from;
+  SearchPoint from;
   int direction = 0;
-  Point to;
+  SearchPoint to;
   double reward = 0;
 };
 
@@ -48,7 +48,7 @@ class QLearning final : public SearchPolicy {
     pending_.clear();
     claim_entry_points(state_, count, batch);
     for (int attempt = 0; attempt < most_attempts && batch.size() < count; ++attempt) {
-      const Point start = walk_start(state_);
+      const SearchPoint start = walk_start(state_);
       for (const int direction : preferred_directions(start)) {
         const std::optional<Rated> neighbour = untried_neighbour(state_, start, direction);
         if (!neighbour || !state_.claim(*neighbour, batch)) continue;
@@ -58,7 +58,7 @@ class QLearning final : public SearchPolicy {
     }
   }
 
-  void observe(const Point& point, double time) override {
+  void observe(const SearchPoint& point, double time) override {
     const auto pending = pending_.extract(point);
     if (!pending) return;
     Learner& learner = learners_[point.sketch];
@@ -75,7 +75,7 @@ class QLearning final : public SearchPolicy {
 
  private:
   /// Each knob's position, from -0.5 to 0.5.
-  std::vector<double> encoded(const Point& point) const {
+  std::vector<double> encoded(const SearchPoint& point) const {
     std::vector<double> input;
     for (size_t k = 0; k < point.at.size(); ++k) {
       input.push_back((point.at[k] + 0.5) / std::ssize(state_.landscape.knobs(point.sketch)[k].values) - 0.5);
@@ -83,7 +83,7 @@ class QLearning final : public SearchPolicy {
     return input;
   }
 
-  std::vector<int> preferred_directions(const Point& start) {
+  std::vector<int> preferred_directions(const SearchPoint& start) {
     const Learner& learner = learners_[start.sketch];
     std::vector<int> directions(direction_count(start));
     std::iota(directions.begin(), directions.end(), 0);
@@ -96,7 +96,7 @@ class QLearning final : public SearchPolicy {
 
   Exploration& state_;
   std::vector<Learner> learners_;
-  std::map<Point, Transition> pending_;
+  std::map<SearchPoint, Transition> pending_;
 };
 
 }  // namespace

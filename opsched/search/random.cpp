@@ -13,8 +13,8 @@ class RandomSearch final : public SearchPolicy {
 
   void propose(size_t count, std::vector<Rated>& batch) override {
     for (int draw = 0; draw < most_draws && batch.size() < count; ++draw) {
-      std::vector<Point> points(points_per_draw);
-      for (Point& point : points) {
+      std::vector<SearchPoint> points(points_per_draw);
+      for (SearchPoint& point : points) {
         point = state_.landscape.random_point(pick(state_.random, state_.landscape.sketch_count()), state_.random);
       }
       for (const Rated& candidate : state_.untried(points)) {

@@ -28,7 +28,7 @@ Search::Search(const WeightedTask& task, const Target& target, int threads, cons
   policy_ = options.policy(state_);
   sweep_ = grid_policy(state_);
 
-  std::vector<Point> sample;
+  std::vector<SearchPoint> sample;
   for (int sketch = 0; sketch < state_.landscape.sketch_count(); ++sketch) {
     if (sketch == origin.point.sketch) continue;
     for (int i = 0; i < flop_samples; ++i) sample.push_back(state_.landscape.random_point(sketch, state_.random));
@@ -38,7 +38,7 @@ Search::Search(const WeightedTask& task, const Target& target, int threads, cons
 }
 
 std::optional<Rated> Search::rate(const Schedule& schedule) const {
-  const std::optional<Point> point = state_.landscape.locate(schedule);
+  const std::optional<SearchPoint> point = state_.landscape.locate(schedule);
   const std::vector<Rated> rated = point ? state_.landscape.rate({*point}) : std::vector<Rated>();
   return rated.empty() ? std::nullopt : std::optional(rated[0]);
 }
@@ -60,9 +60,9 @@ std::vector<Schedule> Search::propose(size_t count) {
 }
 
 void Search::observe(const std::vector<Observation>& observations, double default_ms, size_t most_samples) {
-  std::vector<Point> points;
+  std::vector<SearchPoint> points;
   for (const auto& [schedule, time] : observations) {
-    const std::optional<Point> point = state_.landscape.locate(schedule);
+    const std::optional<SearchPoint> point = state_.landscape.locate(schedule);
     if (!point) continue;
     points.push_back(*point);
     state_.tried.insert(*point);
@@ -87,8 +87,8 @@ void Search::set_best(const Schedule& schedule, double time) {
 }
 
 /// The relative's schedule itself, and this task's incumbent with just the changes that helped the relative.
-std::vector<Point> Search::adapted(const Lesson& lesson) const {
-  const std::optional<Point> whole = state_.landscape.nearest(lesson.best);
+std::vector<SearchPoint> Search::adapted(const Lesson& lesson) const {
+  const std::optional<SearchPoint> whole = state_.landscape.nearest(lesson.best);
   if (!whole) return {};
   if (whole->sketch != state_.best.sketch || lesson.best.sketch != lesson.default_schedule.sketch) return {*whole};
   Knobs changes;

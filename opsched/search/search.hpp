@@ -51,7 +51,7 @@ class Search {
 
  private:
   std::optional<Rated> rate(const Schedule& schedule) const;
-  std::vector<Point> adapted(const Lesson& lesson) const;
+  std::vector<SearchPoint> adapted(const Lesson& lesson) const;
 
   uint64_t id_;
   CostModel& model_;
@@ -59,7 +59,7 @@ class Search {
   std::unique_ptr<SearchPolicy> policy_;
   std::unique_ptr<SearchPolicy> sweep_;  ///< Finds what the policy cannot reach, and so proves a space exhausted.
   bool learns_;
-  std::deque<Point> warm_starts_;
+  std::deque<SearchPoint> warm_starts_;
   double least_flops_ = 0;
 };
 

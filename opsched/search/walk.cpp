@@ -11,7 +11,7 @@ constexpr int entry_samples = 48;
 
 }  // namespace
 
-Point walk_start(Exploration& exploration) {
+SearchPoint walk_start(Exploration& exploration) {
   if (exploration.times.empty()) return exploration.best;
   const auto& [point, time] = *std::next(exploration.times.begin(), pick(exploration.random, exploration.times.size()));
   const double best = exploration.time_of(exploration.best);
@@ -19,7 +19,7 @@ Point walk_start(Exploration& exploration) {
   return chance(exploration.random, probability) ? point : exploration.best;
 }
 
-std::optional<Rated> untried_neighbour(const Exploration& exploration, Point point, int direction) {
+std::optional<Rated> untried_neighbour(const Exploration& exploration, SearchPoint point, int direction) {
   int& at = point.at[direction / 2];
   at += direction % 2 == 0 ? 1 : -1;
   if (at < 0 || at >= std::ssize(exploration.landscape.knobs(point.sketch)[direction / 2].values)) return std::nullopt;
@@ -29,8 +29,8 @@ std::optional<Rated> untried_neighbour(const Exploration& exploration, Point poi
 
 std::optional<Rated> entry_point(Exploration& exploration, int sketch) {
   const Landscape& landscape = exploration.landscape;
-  std::vector<Point> points(entry_samples);
-  for (Point& point : points) point = landscape.random_point(sketch, exploration.random);
+  std::vector<SearchPoint> points(entry_samples);
+  for (SearchPoint& point : points) point = landscape.random_point(sketch, exploration.random);
   points[0] = landscape.moved(points[0], landscape.schedule(exploration.best).knobs);
   const std::vector<Rated> legal = landscape.rate(points);
   if (legal.empty()) return std::nullopt;

@@ -6,13 +6,13 @@
 namespace nt {
 
 /// A random measured point, with probability exp(-0.5 × (its time - best) / best), and otherwise the best.
-Point walk_start(Exploration& exploration);
+SearchPoint walk_start(Exploration& exploration);
 
 /// A direction moves one knob a step up or down.
-inline int direction_count(const Point& point) { return 2 * static_cast<int>(point.at.size()); }
+inline int direction_count(const SearchPoint& point) { return 2 * static_cast<int>(point.at.size()); }
 
 /// The neighbour in that direction, if it is legal and has not been tried.
-std::optional<Rated> untried_neighbour(const Exploration& exploration, Point point, int direction);
+std::optional<Rated> untried_neighbour(const Exploration& exploration, SearchPoint point, int direction);
 
 /// The best legal point of a sample from the sketch, improved on the analytic cost.
 std::optional<Rated> entry_point(Exploration& exploration, int sketch);
