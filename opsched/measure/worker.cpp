@@ -8,7 +8,7 @@
 namespace nt {
 namespace {
 
-/// Each takes a file descriptor in the worker.
+/// Each takes memory and several mappings in the worker.
 constexpr size_t most_loaded_libraries = 64;
 /// Filling the pool of weights takes a while on a small board.
 constexpr Seconds set_up_timeout{120};

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "runtime/cpu/kernel.hpp"
-#include "runtime/descriptor.hpp"
 
 namespace nt::runtime {
 
@@ -19,7 +18,7 @@ using LoadedKernel = std::vector<LoadedPhase>;
 
 class Library {
  public:
-  /// Takes the bytes of a shared object.
+  /// Takes the bytes of a shared object. It holds no file descriptor, so its host may close them all.
   explicit Library(std::string_view code);
   Library(const Library&) = delete;
   Library& operator=(const Library&) = delete;
@@ -28,9 +27,6 @@ class Library {
   LoadedKernel kernel(const KernelInfo& info) const;
 
  private:
-  /// The loader knows a library by its path, which holds this number: closing it early would let a second library
-  /// take the same path, and be mistaken for this one.
-  Descriptor file_;
   void* handle_ = nullptr;
 };
 
