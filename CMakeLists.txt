@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(nettune VERSION 0.1.0 LANGUAGES C CXX)
 
 option(NETTUNE_BUILD_TESTS "Build the tests and benchmarks" ON)
-option(NETTUNE_RUNTIME_ONLY "Build just the runtime and the worker, which need only header-only libraries" OFF)
+option(NETTUNE_RUNTIME_ONLY "Build just the runtime and the worker, which need none of the compiler's libraries" OFF)
 option(NETTUNE_CPU_TARGETS "Generate code for CPUs, which needs LLVM and lld" ON)
 option(NETTUNE_JOIN_FOLDERS "Compile each folder as one unit: quicker from scratch, and slower after an edit" ON)
 option(NETTUNE_WERROR "Treat warnings as errors" OFF)

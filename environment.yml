@@ -21,6 +21,7 @@ dependencies:
   - fmt =9
   - libzip
   - xxhash
+  - cpu_features >=0.7
   - leveldb
   - isa-l
   - python >=3.11

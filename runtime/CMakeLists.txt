@@ -3,6 +3,13 @@ nettune_library(nettune_runtime_core FOLDERS . cpu cuda format gpu opencl PUBLIC
 target_include_directories(nettune_runtime_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_include_directories(nettune_runtime_core PUBLIC include)
 target_compile_definitions(nettune_runtime_core PRIVATE NETTUNE_VERSION="${PROJECT_VERSION}")
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  # Google's cpu_features. Code for ARM uses only NEON, which every such CPU has.
+  find_path(CPU_FEATURES_INCLUDE_DIR cpu_features/cpuinfo_x86.h REQUIRED)
+  find_library(CPU_FEATURES_LIBRARY NAMES libcpu_features.a cpu_features REQUIRED)
+  target_include_directories(nettune_runtime_core SYSTEM PRIVATE ${CPU_FEATURES_INCLUDE_DIR})
+  target_link_libraries(nettune_runtime_core PRIVATE ${CPU_FEATURES_LIBRARY})
+endif()
 
 # What a deployment links: the C API, and no other symbol.
 add_library(nettune_runtime SHARED c_api/runtime.cpp)

@@ -1,6 +1,9 @@
 #include "runtime/cpu/machine.hpp"
 
 #include <sched.h>
+#if defined(__x86_64__)
+#include <cpu_features/cpuinfo_x86.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -69,22 +72,16 @@ std::string cpu_info(const std::string& field) {
 std::string cpu_architecture() { return "x86_64"; }
 
 std::vector<std::string> cpu_features() {
+  // The library leaves out the vector extensions whose registers the operating system does not save.
+  const auto has = ::cpu_features::GetX86Info().features;
+  const std::pair<const char*, int> known[] = {
+      {"sse4.2", has.sse4_2},        {"avx", has.avx},           {"avx2", has.avx2},        {"fma", has.fma3},
+      {"f16c", has.f16c && has.avx}, {"bmi", has.bmi1},          {"bmi2", has.bmi2},        {"avx512f", has.avx512f},
+      {"avx512vl", has.avx512vl},    {"avx512dq", has.avx512dq}, {"avx512bw", has.avx512bw}};
   std::vector<std::string> features;
-  // The built-in takes only literals. It also checks that the system saves the wider registers.
-#define NT_PROBE(name) \
-  if (__builtin_cpu_supports(name)) features.emplace_back(name)
-  NT_PROBE("sse4.2");
-  NT_PROBE("avx");
-  NT_PROBE("avx2");
-  NT_PROBE("fma");
-  NT_PROBE("f16c");
-  NT_PROBE("bmi");
-  NT_PROBE("bmi2");
-  NT_PROBE("avx512f");
-  NT_PROBE("avx512vl");
-  NT_PROBE("avx512dq");
-  NT_PROBE("avx512bw");
-#undef NT_PROBE
+  for (const auto& [name, present] : known) {
+    if (present) features.emplace_back(name);
+  }
   return features;
 }
 
