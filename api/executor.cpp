@@ -66,7 +66,7 @@ class RemoteExecutor final : public Executor {
     runtime::ModelFile file = runtime::open_model_file(path);
     manifest_ = std::move(file.manifest);
     ModelRequest request{.name = path, .threads = threads};
-    request.data.emplace_back(reinterpret_cast<const char*>(file.mapping.data()), file.mapping.size());
+    request.data.emplace_back(reinterpret_cast<const char*>(file.content->data()), file.content->size());
     loaded_ = ask(std::move(request));
   }
 

@@ -10,6 +10,7 @@ Model::Model(const std::string& path, int device) : file_(open_model_file(path))
   if (device < -1) throw Error(NETTUNE_INVALID_ARGUMENT, "a device's index cannot be " + std::to_string(device));
   if (names_gpu(manifest().target)) {
     gpu_ = std::make_shared<const GpuModel>(file_, path, device);
+    file_ = {.manifest = std::move(file_.manifest)};  // The device has the weights and the code now.
     return;
   }
   if (device > 0) throw Error(NETTUNE_INVALID_ARGUMENT, path + " was compiled for the CPU, which is device 0");

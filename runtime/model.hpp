@@ -16,6 +16,7 @@ class Model {
   explicit Model(const std::string& path, int device = -1);
 
   const Manifest& manifest() const { return file_.manifest; }
+  /// Empty for a GPU model.
   std::string_view weights() const { return file_.weights; }
   const LoadedKernel& kernel(int task) const { return kernels_[task]; }
   /// Null for a CPU model.

@@ -17,9 +17,9 @@ constexpr int64_t least_huge_bytes = 128 << 10;
 
 }  // namespace
 
-Pages::Pages(int64_t bytes, int protection, int flags, int descriptor) : size_(bytes) {
+Pages::Pages(int64_t bytes) : size_(bytes), mapped_bytes_(bytes) {
   const size_t length = std::max<int64_t>(bytes, 1);
-  void* start = mmap(nullptr, length, protection, flags, descriptor, 0);
+  void* start = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) {
     throw Error(NETTUNE_SYSTEM_ERROR, "cannot get " + std::to_string(bytes) + " bytes of memory: " + strerror(errno));
   }
@@ -27,7 +27,7 @@ Pages::Pages(int64_t bytes, int protection, int flags, int descriptor) : size_(b
 }
 
 Pages Pages::small(int64_t bytes) {
-  Pages pages(bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+  Pages pages(bytes);
   madvise(pages.data(), bytes, MADV_NOHUGEPAGE);
   return pages;
 }
@@ -35,14 +35,15 @@ Pages Pages::small(int64_t bytes) {
 Pages Pages::huge(int64_t bytes) {
   if (bytes < least_huge_bytes) return small(bytes);
   const int64_t whole_pages = round_up(bytes, huge_page_bytes);
-  Pages pages(whole_pages + huge_page_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+  Pages pages(whole_pages + huge_page_bytes);
   std::byte* aligned = pages.data() + (-reinterpret_cast<uintptr_t>(pages.data()) & (huge_page_bytes - 1));
   madvise(aligned, whole_pages, MADV_HUGEPAGE);
   pages.data_ = std::shared_ptr<std::byte>(pages.data_, aligned);
   pages.size_ = bytes;
+  pages.mapped_bytes_ = whole_pages;
   return pages;
 }
 
-Pages Pages::of_file(int descriptor, int64_t bytes) { return Pages(bytes, PROT_READ, MAP_PRIVATE, descriptor); }
+void Pages::make_read_only() { mprotect(data(), mapped_bytes_, PROT_READ); }
 
 }  // namespace nt::runtime

@@ -15,19 +15,21 @@ class Pages {
   Pages() = default;
   /// Zero-filled, and on transparent huge pages where the system grants them and the size is worth one.
   static Pages huge(int64_t bytes);
-  /// Zero-filled, and on pages of the size that a mapped file has.
+  /// Zero-filled, and on the system's ordinary pages.
   static Pages small(int64_t bytes);
-  /// A whole open file, read-only.
-  static Pages of_file(int descriptor, int64_t bytes);
+
+  /// From now on, a write to it is a fault.
+  void make_read_only();
 
   std::byte* data() const { return data_.get(); }
   int64_t size() const { return size_; }
 
  private:
-  Pages(int64_t bytes, int protection, int flags, int descriptor);
+  explicit Pages(int64_t bytes);
 
   std::shared_ptr<std::byte> data_;
   int64_t size_ = 0;
+  int64_t mapped_bytes_ = 0;  ///< In whole huge pages, if it has them: protecting a part of one would break it up.
 };
 
 }  // namespace nt::runtime

@@ -6,8 +6,10 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
+#include <mutex>
 
 #include "runtime/error.hpp"
 
@@ -16,6 +18,8 @@ namespace {
 
 /// The line ends and the high bit show up a transfer in text mode.
 constexpr std::string_view magic = "\x89NTM\r\n\x1a\n";
+/// A file is read and hashed in pieces that stay in the second-level cache between the two.
+constexpr uint64_t piece_bytes = 256 << 10;
 
 struct Header {
   char magic[8]{};
@@ -37,48 +41,99 @@ uint64_t close_checksum(XXH3_state_t& sections, const Header& header) {
 
 [[noreturn]] void refuse(const std::string& message) { throw Error(NETTUNE_INVALID_MODEL, message); }
 
-Pages map_file(const std::string& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status{};
-  if (!file || fstat(file.number(), &status) != 0) refuse("cannot open " + path + ": " + strerror(errno));
-  if (S_ISDIR(status.st_mode)) refuse(path + " is a folder, not a compiled model");
-  if (!S_ISREG(status.st_mode)) refuse(path + " is not a regular file, so it cannot be mapped as a model");
-  if (status.st_size == 0) refuse(path + " is empty");
-  return Pages::of_file(file.number(), status.st_size);
+[[noreturn]] void refuse_as_damaged(const std::string& path) {
+  refuse(path + " is damaged: its checksum does not match\n  copy or compile it again");
 }
 
-Header checked_header(const std::string& path, std::string_view bytes) {
-  if (!magic.starts_with(bytes.substr(0, magic.size()))) {
+/// Reads a model file from its start. A mapping would not do: it shows every later write, and crashes once the file is
+/// cut short.
+class FileReader {
+ public:
+  explicit FileReader(const std::string& path)
+      : path_(path), file_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    struct stat status{};
+    if (!file_ || fstat(file_.number(), &status) != 0) refuse("cannot open " + path + ": " + strerror(errno));
+    if (S_ISDIR(status.st_mode)) refuse(path + " is a folder, not a compiled model");
+    if (!S_ISREG(status.st_mode)) refuse(path + " is not a regular file, as a compiled model must be");
+    if (status.st_size == 0) refuse(path + " is empty");
+    size_ = status.st_size;
+  }
+
+  uint64_t size() const { return size_; }
+
+  void read_next(void* buffer, size_t bytes) {
+    for (size_t done = 0; done < bytes;) {
+      const ssize_t count = read(file_.number(), static_cast<char*>(buffer) + done, bytes - done);
+      if (count == 0) refuse(path_ + " was truncated while it was being read\n  load it again once it is written");
+      if (count < 0 && errno != EINTR) refuse("cannot read " + path_ + ": " + strerror(errno));
+      if (count > 0) done += count;
+    }
+  }
+
+ private:
+  std::string path_;
+  Descriptor file_;
+  uint64_t size_ = 0;
+};
+
+Header read_header(const std::string& path, FileReader& file) {
+  Header header;
+  file.read_next(&header, std::min<uint64_t>(sizeof header, file.size()));
+  if (!magic.starts_with(bytes_of(header).substr(0, std::min<uint64_t>(magic.size(), file.size())))) {
     refuse(path + " is not a compiled nettune model\n  make one with: nettune compile MODEL -o FILE.ntm");
   }
-  Header header;
-  if (bytes.size() < sizeof header) refuse(path + " is truncated: it ends inside its header");
-  std::memcpy(&header, bytes.data(), sizeof header);
+  if (file.size() < sizeof header) refuse(path + " is truncated: it ends inside its header");
   if (header.version > model_format_version) {
     refuse(path + " has model format " + std::to_string(header.version) + ", and this release reads up to " +
            std::to_string(model_format_version) + "\n  upgrade nettune, or compile the model again with this release");
   }
-  const std::string damaged = path + " is damaged: its checksum does not match\n  copy or compile it again";
   uint64_t size = sizeof header;
   for (const uint64_t section : {header.weight_bytes, header.code_bytes, header.manifest_bytes}) {
-    if (__builtin_add_overflow(size, section, &size)) refuse(damaged);
+    if (__builtin_add_overflow(size, section, &size)) refuse_as_damaged(path);
   }
-  if (size > bytes.size()) {
-    refuse(path + " is truncated: it has " + std::to_string(bytes.size()) + " of " + std::to_string(size) + " bytes");
+  if (size > file.size()) {
+    refuse(path + " is truncated: it has " + std::to_string(file.size()) + " of " + std::to_string(size) + " bytes");
   }
+  if (size < file.size()) refuse_as_damaged(path);
+  return header;
+}
+
+/// The whole file, with the header that was read already. The checksum is taken of the copy, so a file that changes
+/// meanwhile is refused.
+Pages read_content(const std::string& path, FileReader& file, const Header& header) {
+  Pages content = Pages::huge(static_cast<int64_t>(file.size()));
+  std::memcpy(content.data(), &header, sizeof header);
   XXH3_state_t state{};
   XXH3_64bits_reset(&state);
-  XXH3_64bits_update(&state, bytes.data() + sizeof header, bytes.size() - sizeof header);
-  if (size != bytes.size() || close_checksum(state, header) != header.checksum) refuse(damaged);
-  return header;
+  for (uint64_t start = sizeof header; start < file.size(); start += piece_bytes) {
+    const uint64_t bytes = std::min(piece_bytes, file.size() - start);
+    file.read_next(content.data() + start, bytes);
+    XXH3_64bits_update(&state, content.data() + start, bytes);
+  }
+  if (close_checksum(state, header) != header.checksum) refuse_as_damaged(path);
+  content.make_read_only();
+  return content;
+}
+
+/// Gives the copy that this process has already, if there is one, and otherwise `content`.
+std::shared_ptr<const Pages> shared_copy(const Header& header, const Pages& content) {
+  static std::mutex mutex;
+  static std::map<std::string, std::weak_ptr<const Pages>> copies;  // By header, which has the sizes and the checksum.
+  const std::scoped_lock lock(mutex);
+  std::erase_if(copies, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<const Pages>& known = copies[std::string(bytes_of(header))];
+  std::shared_ptr<const Pages> copy = known.lock();
+  if (!copy) known = copy = std::make_shared<const Pages>(content);
+  return copy;
 }
 
 }  // namespace
 
 ModelFile open_model_file(const std::string& path) {
-  ModelFile file{map_file(path)};
-  const std::string_view bytes(reinterpret_cast<const char*>(file.mapping.data()), file.mapping.size());
-  const Header header = checked_header(path, bytes);
+  FileReader reader(path);
+  const Header header = read_header(path, reader);
+  ModelFile file{shared_copy(header, read_content(path, reader, header))};
+  const std::string_view bytes(reinterpret_cast<const char*>(file.content->data()), file.content->size());
   file.weights = bytes.substr(sizeof header, header.weight_bytes);
   file.code = bytes.substr(sizeof header + header.weight_bytes, header.code_bytes);
   try {

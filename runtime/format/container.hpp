@@ -18,9 +18,10 @@ namespace nt::runtime {
 
 constexpr uint64_t model_format_version = 1;
 
-/// A checked model file, mapped into memory.
+/// A checked copy of a model file, so whatever happens to the file later does not matter. Equal files that are open
+/// at once share one copy.
 struct ModelFile {
-  Pages mapping;
+  std::shared_ptr<const Pages> content;
   std::string_view weights;
   std::string_view code;
   Manifest manifest;

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <thread>
 
+#include "runtime/cpu/library.hpp"
 #include "runtime/cpu/machine.hpp"
 #include "runtime/error.hpp"
 #include "runtime/format/container.hpp"
@@ -19,10 +20,11 @@ constexpr int64_t count = 64, bytes = count * sizeof(float);
 class ModelFileTest : public ::testing::Test {
  protected:
   /// y = reverse(x) + 1, refusing negative values, and z = 2 × the weights.
-  std::string write(const std::function<void(Manifest&)>& change = [](Manifest&) {}) {
+  std::string write(
+      const std::function<void(Manifest&)>& change = [](Manifest&) {}, float weight = 4, int64_t unused_bytes = 3) {
     ModelWriter writer(folder / "model.ntm");
-    writer.add_weights("odd");
-    const std::vector<float> weights(count, 4);
+    writer.add_weights(std::string(unused_bytes, static_cast<char>(weight)));
+    const std::vector<float> weights(count, weight);
     const int64_t offset = writer.add_weights({reinterpret_cast<const char*>(weights.data()), bytes});
     const ElementType f32 = *find_element_type("float32");
     Manifest manifest{.target = "cpu:test",
@@ -130,9 +132,79 @@ TEST_F(ModelFileTest, ManyLoadsAndRunsLeaveNoFileOrMappingBehind) {
     Caller caller(model.get(), 2);
     for (int runs = 0; runs < 10; ++runs) ASSERT_EQ(caller.run(), NETTUNE_OK);
     if (loads > 0) continue;
-    EXPECT_EQ(held(), std::tuple(std::get<0>(before) + 1, true, true));
+    EXPECT_EQ(held(), std::tuple(std::get<0>(before), false, true));
   }
   EXPECT_EQ(held(), before);
+}
+
+TEST_F(ModelFileTest, ALoadedModelIgnoresWhatHappensToItsFile) {
+  const std::string other = read_file(write([](Manifest&) {}, 5));
+  const std::string path = write();
+  const auto model = load(path);
+  for (const std::string& content : {other, std::string(other.size(), '\0'), std::string()}) {
+    folder.write("model.ntm", content);  // In place, as cp does.
+    Caller caller(model.get(), 2);
+    ASSERT_EQ(caller.run(), NETTUNE_OK);
+    EXPECT_EQ(caller.z[0], 8);
+  }
+  const auto newer = load(folder.write("model.ntm", other));
+  Caller caller(newer.get(), 1);
+  ASSERT_EQ(caller.run(), NETTUNE_OK);
+  EXPECT_EQ(caller.z[0], 10);
+}
+
+TEST_F(ModelFileTest, AFileThatIsBeingRewrittenIsRefusedOrWhole) {
+  const auto version = [&](float weight) {
+    return read_file(write([&](Manifest& m) { m.inputs[0].name = std::to_string(weight); }, weight, 4 << 20));
+  };
+  const std::string versions[] = {version(4), version(5)};
+  const std::jthread writer([&](const std::stop_token& stop) {
+    for (int turn = 0; !stop.stop_requested(); ++turn) {
+      folder.write("model.ntm", versions[turn % 2]);
+      std::this_thread::sleep_for(std::chrono::milliseconds(1 << turn % 8));
+    }
+  });
+  for (int loaded = 0, refused = 0; loaded < 50 || refused < 50;) {
+    nettune_model* model = nullptr;
+    if (const nettune_status status = nettune_model_load((folder / "model.ntm").c_str(), &model)) {
+      ASSERT_EQ(status, NETTUNE_INVALID_MODEL);
+      ++refused;
+      continue;
+    }
+    ++loaded;
+    const char* name = nullptr;
+    nettune_model_input(model, 0, &name, nullptr);
+    const float weight = std::stof(name);
+    Caller caller(model, 1);
+    nettune_model_free(model);
+    ASSERT_EQ(caller.run(), NETTUNE_OK);
+    ASSERT_EQ(caller.z[0], 2 * weight);
+  }
+}
+
+TEST_F(ModelFileTest, EqualFilesShareTheirWeightsAndAreStillChecked) {
+  std::string content = read_file(write());
+  const ModelFile first = open_model_file(folder / "model.ntm");
+  EXPECT_EQ(open_model_file(folder.write("copy", content)).content, first.content);
+  content[200] ^= 1;
+  EXPECT_TRUE(contains(refusal(folder.write("copy", content)), "damaged"));
+}
+
+TEST(Library, KeepsItsOwnCodeAndNoDescriptorWhenTheHostClosesThemAll) {
+  const std::string twice = read_file(NETTUNE_BINARY_DIR "/libtest_kernels.so");
+  const KernelInfo info{"twice", {count}};
+  const auto as_a_daemon = [&] {
+    closefrom(3);
+    std::optional<Library> first(twice);
+    closefrom(3);
+    const Library second(twice);
+    const bool apart = first->kernel(info)[0].function != second.kernel(info)[0].function;
+    closefrom(3);
+    const int hosts_own = dup(STDERR_FILENO);
+    first.reset();
+    _exit(!apart ? 1 : close(hosts_own) != 0 ? 2 : 0);
+  };
+  EXPECT_EXIT(as_a_daemon(), ::testing::ExitedWithCode(0), "");
 }
 
 TEST_F(ModelFileTest, RefusesWrongTensorsByName) {

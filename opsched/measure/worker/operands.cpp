@@ -46,8 +46,8 @@ bool GuardedScratch::guards_are_intact() const {
 
 void WeightPool::reserve(int64_t bytes) {
   if (bytes <= pages_.size()) return;
-  // A model's weights are mapped from its file, so they are not on huge pages either.
-  pages_ = runtime::Pages::small(runtime::round_up(bytes, page_bytes));
+  // A loaded model has its weights on the same kind of pages.
+  pages_ = runtime::Pages::huge(runtime::round_up(bytes, page_bytes));
   cursor_ = 0;
   // Magnitudes of 0.004 to 0.03, like trained weights: no sum overflows, and none comes near a denormal.
   generate({.count = pages_.size() / 4, .least = 8, .most = 64, .exponent = -11, .either_sign = true}, pages_.data());

@@ -69,8 +69,8 @@ NETTUNE_EXPORT const char* nettune_version(void);
 /* Why the calling thread's latest failing call failed. Never null; valid until that thread's next failing call. */
 NETTUNE_EXPORT const char* nettune_last_error(void);
 
-/* Checks and loads a model file. The weights are mapped, so while the model lives the file may be deleted or replaced
- * by renaming, but not written in place. On failure *model is null. */
+/* Reads and checks a model file. The model keeps its own copy, so the file may then be changed or deleted. A file that
+ * changes during the call gives either a whole model or NETTUNE_INVALID_MODEL. On failure *model is null. */
 NETTUNE_EXPORT nettune_status nettune_model_load(const char* path, nettune_model** model);
 
 /* The same, on a chosen GPU: a CUDA device's ordinal, or the N that `nettune doctor --target opencl` lists. With -1, as
