@@ -3,22 +3,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "cli/text.hpp"
 #include "graph/base/error.hpp"
 #include "graph/base/shape.hpp"
+#include "opsched/codegen/builder.hpp"
 #include "runtime/cpu/machine.hpp"
 #include "runtime/cpu/thread_pool.hpp"
 #include "runtime/gpu/info.hpp"
 
 namespace nt::cli {
 namespace {
-
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(' ')));
-  return text.substr(0, text.find_last_not_of(' ') + 1);
-}
 
 /// Splits at the last "=", as a tensor's name may hold one.
 template <typename Value, typename Parse>
@@ -45,46 +40,6 @@ std::string shell_word(const std::string& word) {
 
 }  // namespace
 
-int64_t parse_integer(const std::string& what, std::string_view text, int64_t least, int64_t most) {
-  text = trimmed(text);
-  int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size() || value < least || value > most) {
-    throw InputError(fmt::format("{}: \"{}\" is not a whole number from {} to {}", what, text, least, most));
-  }
-  return value;
-}
-
-std::vector<int64_t> parse_shape(const std::string& what, std::string_view text) {
-  text = trimmed(text);
-  if ((text.starts_with('[') && text.ends_with(']')) || (text.starts_with('(') && text.ends_with(')'))) {
-    text = trimmed(text.substr(1, text.size() - 2));
-    if (text.ends_with(',')) text.remove_suffix(1);
-    if (text.empty()) return {};
-  }
-  if (text == "scalar") return {};
-  for (Shape shape;;) {
-    const size_t end = text.find_first_of("xX,");
-    shape.push_back(parse_integer(what, text.substr(0, end), 0, max_elements));
-    if (end == std::string_view::npos) return shape;
-    text.remove_prefix(end + 1);
-  }
-}
-
-double parse_duration(const std::string& what, std::string_view text) {
-  constexpr std::pair<std::string_view, double> units[] = {{"", 1},   {"ms", 1e-3}, {"s", 1},
-                                                           {"m", 60}, {"min", 60},  {"h", 3600}};
-  constexpr double most_seconds = 1e8;  // Years, and far from overflowing a clock.
-  text = trimmed(text);
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  for (const auto& [unit, seconds] : units) {
-    if (error != std::errc() || trimmed(text.substr(end - text.data())) != unit) continue;
-    if (value >= 0 && value * seconds <= most_seconds) return value * seconds;
-  }
-  throw InputError(fmt::format("{}: \"{}\" is not a duration\n  write it as 90s, 10m or 2h", what, text));
-}
-
 Option integer_option(const std::string& name, std::string help, int& destination, int least, int most) {
   return {name, "N", std::move(help), [name, &destination, least, most](const std::string& text) {
             destination = static_cast<int>(parse_integer(name, text, least, most));
@@ -93,7 +48,8 @@ Option integer_option(const std::string& name, std::string help, int& destinatio
 
 Option target_option(std::string& target) {
   return {"--target", "T",
-          "cpu (this one; the default), cpu:NAME such as cpu:x86-64-v3, cuda, cuda:sm_90, opencl or opencl:N", &target};
+          "cpu (this one; the default), cpu:NAME such as cpu:x86-64-v3, cuda, cuda:sm_90, opencl or opencl:N",
+          [&target](const std::string& text) { target = standard_target_name(text); }};
 }
 
 Option precision_option(std::string& precision) {

@@ -2,18 +2,12 @@
 #pragma once
 
 #include "cli/command.hpp"
+#include "cli/spellings.hpp"
 #include "nettune/nettune.hpp"
 
 namespace nt::cli {
 
 inline const std::string default_log = nettune::default_log;
-
-/// A whole number in [least, most]. Anything else is an InputError that starts with `what`.
-int64_t parse_integer(const std::string& what, std::string_view text, int64_t least, int64_t most);
-/// "1x3x224x224", "1,3,224,224" or "[1, 3, 224, 224]"; "[]" or "scalar" for a scalar.
-std::vector<int64_t> parse_shape(const std::string& what, std::string_view text);
-/// Seconds, from "90", "500ms", "90s", "10m" or "1.5h".
-double parse_duration(const std::string& what, std::string_view text);
 
 Option integer_option(const std::string& name, std::string help, int& destination, int least, int most);
 Option target_option(std::string& target);

@@ -1,5 +1,6 @@
 // The nettune program: parses the arguments, runs one command, and turns its errors into exit statuses.
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 
@@ -44,6 +45,16 @@ void declare(CLI::App& app, const Option& option) {
   added->type_name(option.value_name)->required(option.required);
 }
 
+/// The arguments, with "help", "help tune" and "version" turned into the flags that mean the same.
+std::vector<std::string> arguments_with_flags(int argc, char** argv) {
+  std::vector<std::string> words(argv + 1, argv + argc);
+  if (words.empty()) return words;
+  if (words[0] == "version") return {"--version"};
+  if (words[0] != "help") return words;
+  if (words.size() == 1 || words[1] == "help" || words[1].starts_with('-')) return {"--help"};
+  return {words[1], "--help"};
+}
+
 void parse_and_run(int argc, char** argv) {
   const std::vector<Command> commands = all_commands();
   CLI::App app("Tunes and compiles neural networks.", "nettune");
@@ -57,10 +68,18 @@ void parse_and_run(int argc, char** argv) {
     first_examples.push_back(command.examples.front());
     names += (names.empty() ? "" : ", ") + command.name;
   }
-  app.footer(examples_text(first_examples) + "\n\nnettune COMMAND --help describes one command.");
+  app.footer(examples_text(first_examples) + "\n\nnettune help COMMAND describes one command.");
+
+  const std::vector<std::string> words = arguments_with_flags(argc, argv);
+  const auto refuse = [&] {
+    throw InputError((words.empty() ? "no command was given" : "\"" + words[0] + "\" is not a command") +
+                     "\n  the commands are " + names + "; see: nettune --help");
+  };
+  if (words.empty() || (!words[0].starts_with('-') && std::ranges::count(commands, words[0], &Command::name) == 0))
+    refuse();
 
   try {
-    app.parse(argc, argv);
+    app.parse(std::vector(words.rbegin(), words.rend()));  // CLI11 takes them from the back.
   } catch (const CLI::Success& request) {
     app.exit(request);
     return;
@@ -72,8 +91,7 @@ void parse_and_run(int argc, char** argv) {
   for (const Command& command : commands) {
     if (app.got_subcommand(command.name)) return command.run();
   }
-  throw InputError((argc > 1 ? "\"" + std::string(argv[1]) + "\" is not a command" : "no command was given") +
-                   "\n  the commands are " + names + "; see: nettune --help");
+  refuse();
 }
 
 int report(const char* message, int status) {

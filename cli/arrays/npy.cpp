@@ -41,6 +41,11 @@ class Header {
     for (const auto& [name, type] : type_codes) {
       if (code == name) return type;
     }
+    // NumPy saves the types of ml_dtypes as raw bytes, and bfloat16 is the only one that has two.
+    if (code == "V2") return DType::bf16;
+    if (code == "V1" || code == "f1") {
+      throw InputError(what_ + " holds raw bytes, or a type of 8 bits or fewer from ml_dtypes\n  save it as float32");
+    }
     if (code.starts_with('O')) {
       throw InputError(what_ + " holds pickled Python objects, which are never loaded\n  save an array of numbers");
     }

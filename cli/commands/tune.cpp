@@ -92,18 +92,13 @@ Option count_option(const std::string& name, std::string help, Count& destinatio
 
 template <typename Duration>
 Option duration_option(const std::string& name, std::string help, Duration& destination) {
-  return {name, "90s|10m|2h", std::move(help),
+  return {name, "90s|10m|1h30m", std::move(help),
           [name, &destination](const std::string& text) { destination = parse_duration(name, text); }};
 }
 
 Option tasks_option(std::vector<int>& tasks) {
-  return {"--tasks", "3,7", "Measure only these tasks", [&tasks](const std::string& text) {
-            for (size_t start = 0; start <= text.size();) {
-              const size_t end = std::min(text.find(',', start), text.size());
-              tasks.push_back(static_cast<int>(
-                  parse_integer("--tasks", text.substr(start, end - start), 0, std::numeric_limits<int>::max())));
-              start = end + 1;
-            }
+  return {"--tasks", "0-2,7", "Measure only these tasks", [&tasks](const std::string& text) {
+            std::ranges::copy(parse_tasks("--tasks", text), std::back_inserter(tasks));
           }};
 }
 

@@ -1,5 +1,7 @@
 #include "opsched/codegen/builder.hpp"
 
+#include <algorithm>
+
 #include "graph/base/error.hpp"
 #include "opsched/codegen/gpu_target.hpp"
 #include "runtime/cpu/machine.hpp"
@@ -15,6 +17,21 @@ constexpr Seconds patient_timeout{300};
 constexpr int most_losses = 3;
 
 }  // namespace
+
+std::string standard_target_name(std::string name) {
+  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+  for (const char* own : {"native", "host", "cpu:native", "cpu:host"}) {
+    if (name == own) return "cpu";
+  }
+  constexpr std::pair<std::string_view, std::string_view> beginnings[] = {
+      {"x86-64-v", "cpu:x86-64-v"},     {"x86_64-v", "cpu:x86-64-v"},     {"x86_64_v", "cpu:x86-64-v"},
+      {"cpu:x86_64-v", "cpu:x86-64-v"}, {"cpu:x86_64_v", "cpu:x86-64-v"}, {"cuda:native", "cuda"},
+      {"cuda:sm_", "cuda:sm_"},         {"cuda:sm", "cuda:sm_"},          {"sm_", "cuda:sm_"}};
+  for (const auto& [typed, standard] : beginnings) {
+    if (name.starts_with(typed)) return name.replace(0, typed.size(), standard);
+  }
+  return name;
+}
 
 Builder::Builder(BuilderOptions options)
     : options_(std::move(options)),
@@ -50,9 +67,13 @@ BuilderReply Builder::demand(const BuilderRequest& request) {
   return reply;
 }
 
-Target Builder::describe_target(const std::string& name, const std::string& precision,
+Target Builder::describe_target(const std::string& spelling, const std::string& precision,
                                 std::optional<runtime::GpuInfo> device) {
+  const std::string name = standard_target_name(spelling);
   check_target_name(name);
+  // A builder describes the CPU that it runs on, and one that a command reaches may run anywhere.
+  if (name == "cpu" && !options_.command.is_installed_helper())
+    return Builder({.jobs = 1}).describe_target(name, precision);
   Target target{.name = name, .gpu = {runtime::gpu_api(name), parse_precision(precision, name)}};
   if (target.is_gpu() && !device) device = local_gpu(name);
   if (target.gpu.api == runtime::GpuApi::opencl) return opencl_target(name, device);

@@ -34,6 +34,9 @@ struct BuiltBatch {
   std::string library;               ///< A shared object, or GPU code, with all that were built; empty if none was.
 };
 
+/// The usual spelling of a value of --target: "cpu" for "cpu:native", "cuda:sm_90" for "SM_90", and the like.
+std::string standard_target_name(std::string name);
+
 /// Processes start when first needed, and are replaced when they die. A builder that cannot start is a Failure.
 /// Several threads may use it; their batches are built in the order of asking.
 class Builder {
@@ -41,8 +44,8 @@ class Builder {
   explicit Builder(BuilderOptions options = {});
 
   /// Takes the values of --target and --precision. An unknown one is an InputError. Where the name means whichever GPU
-  /// there is, that is `device`, or else this machine's.
-  Target describe_target(const std::string& name, const std::string& precision = "fp32",
+  /// there is, that is `device`, or else this machine's. "cpu" is this machine's, wherever the builders run.
+  Target describe_target(const std::string& spelling, const std::string& precision = "fp32",
                          std::optional<runtime::GpuInfo> device = std::nullopt);
   /// A refusal, an error, a crash or a hang costs only the job that caused it. None of them is building once it
   /// returns.

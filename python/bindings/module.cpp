@@ -1,4 +1,5 @@
 #include "cli/flags.hpp"
+#include "opsched/codegen/builder.hpp"
 #include "python/bindings/bindings.hpp"
 #include "runtime/version.hpp"
 
@@ -62,6 +63,13 @@ NB_MODULE(_core, module) {
   module.def("parse_duration", [](const std::string& what, const std::string& text) {
     return nt::with_public_errors([&] { return nt::cli::parse_duration(what, text); });
   });
+  module.def("parse_shape", [](const std::string& what, const std::string& text) {
+    return nt::with_public_errors([&] { return nt::cli::parse_shape(what, text); });
+  });
+  module.def("parse_tasks", [](const std::string& what, const std::string& text) {
+    return nt::with_public_errors([&] { return nt::cli::parse_tasks(what, text); });
+  });
+  module.def("standard_target_name", &nt::standard_target_name);
   bind_networks(module);
   bind_tuning(module);
   bind_models(module);

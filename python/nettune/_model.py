@@ -36,10 +36,15 @@ def _numpy_type(name: str) -> np.dtype[Any]:
     return bfloat16
 
 
+def _is_bfloat16(array: NDArray[Any]) -> bool:
+    """`numpy.load` gives a saved bfloat16 array back as pairs of raw bytes, which are taken for what they were."""
+    return array.dtype.name in ("bfloat16", "void16") and array.dtype.names is None
+
+
 def _shared(value: Any) -> object:
     """The same memory, in a form that the extension reads."""
     if isinstance(value, np.ndarray):
-        return (value.view(np.uint16),) if value.dtype.kind == "V" and value.dtype.name == "bfloat16" else value
+        return (value.view(np.uint16),) if _is_bfloat16(value) else value
     return value.detach() if getattr(value, "requires_grad", False) else value
 
 
@@ -47,8 +52,8 @@ def readable(value: Any) -> object:
     """Anything that NumPy or DLPack takes for an array, in a form that the extension reads."""
     if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
         value = np.asarray(value)
-        if not (value.flags.c_contiguous and value.dtype.isnative):
-            value = value.astype(value.dtype.newbyteorder("="), order="C")
+        native = value.dtype if value.dtype.isnative else value.dtype.newbyteorder("=")
+        value = value.astype(native, order="C", copy=False)
     return _shared(value)
 
 

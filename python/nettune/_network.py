@@ -11,7 +11,7 @@ from ._errors import InputError, TuningWarning, in_python_terms
 from ._expressions import Tensor, native_tensors
 from ._model import Port, describe_ports
 from ._operators import Operators
-from ._options import PathLike, Paths, compile_options, fill, text_list
+from ._options import PathLike, Paths, compile_options, extents, fill, text_list
 from ._tasks import TaskTable
 
 
@@ -77,7 +77,7 @@ class Network:
 def import_model(
     model: PathLike | bytes | Message,
     *,
-    shapes: Mapping[str, Sequence[int]] | None = None,
+    shapes: Mapping[str, Sequence[int] | str] | None = None,
     dims: Mapping[str, int] | None = None,
     output_names: str | Sequence[str] = (),
     signature: str | None = None,
@@ -87,7 +87,7 @@ def import_model(
     Args:
         model: The path of an ONNX file, a frozen TensorFlow graph or a SavedModel; the name of a built-in network such
             as "resnet-18"; or an `onnx.ModelProto`, a frozen `GraphDef` or the bytes of one.
-        shapes: Fixes the shapes of inputs, by name.
+        shapes: Fixes the shapes of inputs, by name: each as its extents, or as a text such as "1x3x224x224".
         dims: Fixes symbolic dimensions, by name.
         output_names: Tensors to use in place of the model's own outputs.
         signature: Of a SavedModel; by default "serving_default".
@@ -98,7 +98,7 @@ def import_model(
     options = _core.ImportOptions()
     fill(
         options,
-        shapes=dict(shapes or {}),
+        shapes={name: extents(name, shape) for name, shape in dict(shapes or {}).items()},
         dims=dict(dims or {}),
         output_names=text_list(output_names),
         signature=signature,

@@ -1,7 +1,7 @@
 """Checks keyword arguments, and hands them to the extension."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import TypeAlias
 
@@ -34,6 +34,16 @@ def text_list(texts: str | Sequence[str]) -> list[str]:
 
 def seconds(name: str, duration: Duration) -> float:
     return _core.parse_duration(name, str(duration.total_seconds() if isinstance(duration, timedelta) else duration))
+
+
+def task_ids(tasks: int | str | Iterable[int]) -> list[int]:
+    if isinstance(tasks, str):
+        return _core.parse_tasks("tasks", tasks)
+    return list(tasks) if isinstance(tasks, Iterable) else [tasks]
+
+
+def extents(name: str, shape: str | Sequence[int]) -> Sequence[int]:
+    return _core.parse_shape(f'the shape of "{name}"', shape) if isinstance(shape, str) else shape
 
 
 def compile_options(logs: Paths | None, **values: object) -> _core.CompileOptions:

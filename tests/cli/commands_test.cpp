@@ -81,6 +81,8 @@ TEST_F(CommandLine, BadInputGetsOneErrorStatusTwoAndNoOutput) {
   const std::pair<std::string, std::string> cases[] = {
       {"", "no command"},
       {"complie", "\"complie\" is not a command"},
+      {"help complie", "\"complie\" is not a command"},
+      {"run model.ntm --inputs in.npz --outputs o.npy", "the model has 2 outputs"},
       {"compile absent.onnx -o o", "absent.onnx"},
       {"compile empty -o o", "empty"},
       {"compile in.npz -o o", "in.npz"},
@@ -111,6 +113,17 @@ TEST_F(CommandLine, BadInputGetsOneErrorStatusTwoAndNoOutput) {
     EXPECT_EQ(folder.entry_count(), entries) << arguments;
   }
   EXPECT_EQ(read_file(folder / "model.ntm"), model);
+}
+
+TEST_F(CommandLine, HelpAndVersionAreCommandsToo) {
+  for (const auto& [word, flag] :
+       {std::pair("help", "--help"), {"help tune", "tune --help"}, {"version", "--version"}}) {
+    ASSERT_EQ(nettune(flag), 0);
+    const std::string expected = out;
+    EXPECT_NE(expected, "");
+    EXPECT_EQ(nettune(word), 0) << err;
+    EXPECT_EQ(out, expected);
+  }
 }
 
 TEST_F(CommandLine, DescribesAndTimesAModel) {
