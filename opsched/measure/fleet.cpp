@@ -62,7 +62,6 @@ Fleet::Fleet(const std::vector<Command>& commands, int threads, int64_t weight_b
                        ")\n  timings hold for one device; tune for each in a run of its own");
     }
     threads_ = std::min(threads_, workers_[i]->threads());
-    if (workers_[i]->command().has_own_cores) continue;
     shares_this_cpu_ = shares_this_cpu_ || share_cpus(device, here);
     for (size_t j = 0; j < i; ++j) crowded = crowded || share_cpus(device, workers_[j]->device());
   }

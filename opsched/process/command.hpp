@@ -26,8 +26,7 @@ struct Command {
   std::vector<std::string> words;
   /// In place of words: has something else start the helper, and gives a socket to it. It is called from any thread.
   std::function<runtime::Descriptor()> connect;
-  bool has_own_cores = false;  ///< The launcher reserves them, though the helper may see more.
-  std::string label;           ///< For messages.
+  std::string label;  ///< For messages.
 };
 
 }  // namespace nt

@@ -91,7 +91,6 @@ nb::dict report_fields(const TuneReport& report) {
 Command through(nb::handle connect, std::string label) {
   Command command;
   command.label = std::move(label);
-  command.has_own_cores = true;
   command.connect = [connect] {
     const nb::gil_scoped_acquire held;
     try {

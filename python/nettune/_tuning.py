@@ -11,7 +11,7 @@ from typing import Any, Literal
 from . import _core
 from ._errors import InputError, in_python_terms
 from ._network import Network, require_network, warn_of
-from ._options import Duration, Paths, fill, path_list, seconds, text_list
+from ._options import Duration, Paths, fill, path_list, seconds, task_ids, text_list
 from ._tasks import TaskTable
 from .ray import Workers
 
@@ -101,7 +101,7 @@ def tune(
     strategy: Literal["gradient", "round-robin"] = "gradient",
     search: Literal["evolutionary", "annealing", "q-learning", "random", "grid"] = "evolutionary",
     objective: Callable[[list[float]], float] | None = None,
-    tasks: Iterable[int] | None = None,
+    tasks: int | str | Iterable[int] | None = None,
     seed: int = 0,
     timeout: Duration | None = None,
     jobs: int | None = None,
@@ -116,7 +116,7 @@ def tune(
     Args:
         network: One, or several that share their equal tasks.
         log: The log to append to; or a list of that one and others to read.
-        time: A budget such as "90s", "10m" or "2h", or seconds.
+        time: A budget such as "90s", "10m" or "1h30m", or seconds.
         trials: A budget of trials. With neither budget, tuning ends when every task has stopped.
         target: "cpu" for this one, or another such as "cpu:x86-64-v3", "cuda" or "opencl". With `workers`, "cpu" is
             theirs.
@@ -128,7 +128,7 @@ def tune(
         search: How one task's schedules are searched.
         objective: What to make small, given each task's latency in milliseconds, by id and 0 where unknown. By default
             the sum of weight × latency.
-        tasks: The ids of the only tasks to measure.
+        tasks: The ids of the only tasks to measure, or a text such as "0-2,7".
         seed: Of the search.
         timeout: To build one candidate, and again to run it; by default 10 seconds.
         jobs: Parallel builds; by default one for each core.
@@ -139,7 +139,7 @@ def tune(
     """
     several = isinstance(network, Sequence) and not isinstance(network, str)
     networks = [require_network(one) for one in (network if isinstance(network, Sequence) and several else [network])]
-    ids = None if tasks is None else list(tasks)
+    ids = None if tasks is None else task_ids(tasks)
     if ids == []:
         raise InputError("tasks= is empty, so there is nothing to tune; None means all")
     options = _core.TuneOptions()
@@ -164,9 +164,9 @@ def tune(
     hooks = Hooks(progress, callback, objective)
     with contextlib.ExitStack() as held:
         if isinstance(workers, Workers):
-            fleet = held.enter_context(workers._start(threads, jobs))
+            fleet = held.enter_context(workers._start(target, threads, jobs))
             hooks.worker_links, hooks.builder_link = fleet.workers, fleet.builder
-            fill(options, threads=fleet.threads, jobs=fleet.jobs)
+            fill(options, jobs=fleet.jobs)
         for one in sorted(networks, key=id):
             held.enter_context(one._lock)
         fields = _core.tune([one._native for one in networks], options, hooks)

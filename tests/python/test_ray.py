@@ -1,12 +1,15 @@
+import contextlib
 import json
 import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import nettune
 import pytest
+from nettune._cores import Claims, Machine, this_machine
 
 # The cluster gets a network of its own, with nothing but loopback, and its processes end with the test's.
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
@@ -39,6 +42,43 @@ def test_a_run_outlives_one_of_two_nodes(tmp_path):
     assert [trial["outcome"] for trial in trials] == ["ok"] * 60
     assert len({(trial["key"], trial["fingerprint"]) for trial in trials}) == 60
     assert {trial["threads"] for trial in trials} == {1}
+
+    cores = [sorted(core) for core in this_machine().cores]
+    assert all(cpus in cores for cpus in seen["two_workers"] + seen["one_worker"])
+    if len(cores) > 1:
+        assert seen["two_workers"][0] != seen["two_workers"][1]
+        assert seen["builders"]
+        assert all(set(cpus).isdisjoint(seen["one_worker"][0]) for cpus in seen["builders"])
+
+
+HYPERTHREADED = Machine("a", [frozenset({cpu, cpu + 4}) for cpu in range(4)])
+
+
+def test_workers_get_whole_cores_of_their_own_while_there_are_any():
+    claims = Claims()
+    assert claims.claim(0, HYPERTHREADED, 5) == {0, 4, 1, 5}
+    assert claims.claim(1, HYPERTHREADED, 1) == {2, 6}
+    assert claims.claim(2, HYPERTHREADED, 4) == {3, 7, 0, 4}
+    # A worker that comes back elsewhere gives up what it had.
+    assert claims.claim(1, Machine("b", HYPERTHREADED.cores), 2) == {0, 4}
+    assert claims.taken() == {"a": {0, 1, 3, 4, 5, 7}, "b": {0, 4}}
+
+
+@pytest.mark.parametrize(
+    ("resources", "threads", "reservations"),
+    [({}, 2, [2, 4]), ({}, 6, [6, 8]), ({}, 8, [8]), ({}, None, [8]), ({"CPU": 4}, 4, [4]), ({"GPU": 1}, None, [1])],
+)
+def test_a_thread_reserves_a_whole_core(resources, threads, reservations):
+    ray = mock.MagicMock()
+    ray.remote()().remote().__ray_ready__ = mock.Mock()
+    ray.remote.reset_mock()
+    ray.nodes.return_value = [{"Alive": True, "Resources": {"CPU": 8}}]
+    ray.wait.return_value = ([], [])
+    ray.get.return_value = [HYPERTHREADED]
+    _, cpus = nettune.ray.Workers(1, resources)._reserve(ray, threads, contextlib.ExitStack())
+    assert [call.kwargs["num_cpus"] for call in ray.remote.call_args_list] == reservations
+    assert cpus == reservations[-1]
+    assert ray.kill.call_count == len(reservations) - 1
 
 
 def test_importing_nettune_does_not_import_ray():
