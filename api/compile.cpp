@@ -28,6 +28,12 @@ Compiled build_network(const nettune::Network::State& network, const nettune::Co
   return {kernels, report};
 }
 
+void write_network(const nettune::Network::State& network, const Kernels& kernels, const std::string& path) {
+  const auto check = [&] { network.weight_files.check_unchanged(); };
+  check();  // Reading a mapping past the end of a file that has shrunk would crash.
+  write_model(network.partition, kernels, path, check);
+}
+
 nettune::CompileReport describe_kernels(const std::vector<WeightedTask>& tasks, const Kernels& kernels,
                                         const Knowledge& knowledge) {
   nettune::CompileReport report{knowledge.target.name, knowledge.wanted.threads};
@@ -60,7 +66,7 @@ nettune::CompileReport nettune::compile(const Network& network, const std::strin
   return nt::with_public_errors([&] {
     nt::check_output(path, network.state(), options.logs);
     const nt::Compiled compiled = nt::build_network(network.state(), options);
-    nt::write_model(network.state().partition, compiled.kernels, path);
+    nt::write_network(network.state(), compiled.kernels, path);
     return compiled.report;
   });
 }

@@ -48,8 +48,10 @@ nettune::Network import_network(const std::string& model, const nettune::ImportO
 
 nettune::Network network_of(std::string source, Graph graph, std::vector<std::string> notes) {
   std::vector<std::string> source_files = std::move(graph.source_files);
-  return nettune::Network(std::make_shared<const nettune::Network::State>(nettune::Network::State{
-      std::move(source), std::move(source_files), partition(std::move(graph)), std::move(notes)}));
+  WeightFiles weight_files(source_files);
+  return nettune::Network(std::make_shared<const nettune::Network::State>(
+      nettune::Network::State{std::move(source), std::move(source_files), partition(std::move(graph)), std::move(notes),
+                              std::move(weight_files)}));
 }
 
 nettune::Network import_bytes(std::string_view bytes, const nettune::ImportOptions& options) {

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "api/knowledge.hpp"
+#include "api/weight_files.hpp"
 
 struct nettune::Network::State {
   std::string source;  ///< The path or built-in name, as it was given.
   std::vector<std::string> source_files;
   nt::Partition partition;
   std::vector<std::string> notes;
+  nt::WeightFiles weight_files;
 };
 
 namespace nt {
@@ -21,13 +23,15 @@ std::vector<nettune::Network> import_models(const std::vector<std::string>& mode
 /// From a serialised model, which has no files beside it.
 nettune::Network import_bytes(std::string_view bytes, const nettune::ImportOptions& options);
 
-/// All of a compiled model but its weights, which write_model packs.
+/// All of a compiled model but its weights, which write_network packs.
 struct Compiled {
   Kernels kernels;
   nettune::CompileReport report;
 };
 
 Compiled build_network(const nettune::Network::State& network, const nettune::CompileOptions& options);
+/// Packs the weights and writes the model file, unless a file of weights has changed since the import.
+void write_network(const nettune::Network::State& network, const Kernels& kernels, const std::string& path);
 
 /// Ways to reach helpers that no shell command can express, such as Ray's.
 struct Connections {

@@ -24,6 +24,8 @@ Kernels build_given_kernels(const std::vector<WeightedTask>& tasks, const std::v
                             const Target& target, int threads, Builder& builder);
 
 /// Packs the weights, one tensor at a time, and plans the memory. The file appears whole or not at all.
-void write_model(const Partition& partition, const Kernels& kernels, const std::string& path);
+/// `after_weights` is called once they have all been read. If it throws, no file appears.
+void write_model(const Partition& partition, const Kernels& kernels, const std::string& path,
+                 const std::function<void()>& after_weights = {});
 
 }  // namespace nt

@@ -125,7 +125,8 @@ class StepWriter {
 
 }  // namespace
 
-void write_model(const Partition& partition, const Kernels& kernels, const std::string& path) {
+void write_model(const Partition& partition, const Kernels& kernels, const std::string& path,
+                 const std::function<void()>& after_weights) {
   runtime::ModelWriter file(path);
   runtime::Manifest manifest = describe_model(partition, kernels);
   StepWriter steps(partition, file);
@@ -133,6 +134,7 @@ void write_model(const Partition& partition, const Kernels& kernels, const std::
     steps.add(call, kernels.choices[call.task].plan, kernels.code.kernels[call.task].info);
   }
   steps.finish(manifest);
+  if (after_weights) after_weights();
   file.finish(kernels.code.library, manifest);
 }
 

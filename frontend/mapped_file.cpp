@@ -22,11 +22,18 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   struct stat status{};
   const bool regular = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
   size_ = regular ? status.st_size : 0;
-  if (size_ > 0) data_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  ssize_t copied = 0;
+  if (size_ > most_copied_bytes) {
+    data_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  } else if (size_ > 0) {
+    copy_.resize(size_);
+    copied = read(descriptor, copy_.data(), size_);
+  }
   error = errno;
   close(descriptor);
   require(regular, "{} is {}", path.string(), S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
-  require(data_ != MAP_FAILED, "cannot read {}: {}", path.string(), std::strerror(error));
+  require(data_ != MAP_FAILED && copied >= 0, "cannot read {}: {}", path.string(), std::strerror(error));
+  require(copied == std::ssize(copy_), "{} was truncated while it was being read", path.string());
 }
 
 MappedFile::~MappedFile() {

@@ -97,7 +97,7 @@ void bind_networks(nb::module_& module) {
       .def("save", [](const CompiledNetwork& self, const Path& path) {
         without_gil([&] {
           check_output(path, self.network.state(), self.logs);
-          write_model(self.network.state().partition, self.compiled.kernels, path);
+          write_network(self.network.state(), self.compiled.kernels, path);
         });
       });
   module.def("compile", [](const Network& network, const CompileOptions& options) {
