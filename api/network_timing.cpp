@@ -1,6 +1,7 @@
 #include "api/network_timing.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "opsched/measure/wire/median.hpp"
 
@@ -12,8 +13,18 @@ constexpr double warming_ms = 30;
 constexpr int most_warming_runs = 4;
 /// Where two loads of one model happen to lie in memory makes up smaller differences.
 constexpr double least_loss_factor = 1.05, least_loss_ms = 0.01;
-/// Of 20 pairs of equally fast networks, one side loses this share about once in 50 times.
-constexpr double least_lost_share = 0.75;
+/// Equally fast networks are told apart at most this often. That takes 15 lost pairs of 20, or all of 6.
+constexpr double most_false_alarms = 0.025;
+
+/// The chance that, of two equally fast networks, the tuned one loses at least `lost` of the pairs.
+double chance_of_losing(int64_t lost, int64_t pairs) {
+  double chance = 0, exactly = std::pow(0.5, pairs);
+  for (int64_t count = pairs; count >= lost; --count) {
+    chance += exactly;
+    exactly *= static_cast<double>(count) / static_cast<double>(pairs - count + 1);
+  }
+  return chance;
+}
 
 int warming_runs(double run_ms) { return static_cast<int>(std::min<double>(warming_ms / run_ms, most_warming_runs)); }
 
@@ -25,23 +36,23 @@ bool is_clearly_slower(double tuned_ms, const std::vector<double>& speedups) {
   const double default_ms = tuned_ms * median(speedups);
   const auto lost = std::ranges::count_if(speedups, [](double speedup) { return speedup < 1; });
   return tuned_ms > std::max(default_ms * least_loss_factor, default_ms + least_loss_ms) &&
-         static_cast<double>(lost) >= least_lost_share * static_cast<double>(speedups.size());
+         chance_of_losing(lost, std::ssize(speedups)) <= most_false_alarms;
 }
 
 NetworkTiming::NetworkTiming(const std::string& tuned, const std::string& defaults, int threads, const Host& host)
     : tuned_(tuned, threads, host), defaults_(defaults, threads, host) {
-  tuned_.generate_inputs();
-  defaults_.generate_inputs();
+  latest_ms_ = tuned_.generate_inputs() / 2;
+  latest_ms_ += defaults_.generate_inputs() / 2;
 }
 
 void NetworkTiming::run_pair() {
   const auto time = [&](Runner& runner) {
-    const int runs = times_.empty() ? 1 : warming_runs(times_.back());
-    for (int run = 0; run < runs; ++run) runner.run();
+    for (int run = 0; run < warming_runs(latest_ms_); ++run) runner.run();
     return runner.run();
   };
   const bool tuned_first = ratios_.size() % 2 == 0;
   const double first = time(tuned_first ? tuned_ : defaults_), second = time(tuned_first ? defaults_ : tuned_);
+  latest_ms_ = (first + second) / 2;
   times_.push_back(tuned_first ? first : second);
   ratios_.push_back(tuned_first ? second / first : first / second);
 }

@@ -12,12 +12,13 @@ bool is_clearly_slower(double tuned_ms, const std::vector<double>& speedups);
 
 class NetworkTiming {
  public:
-  /// Loads both model files. Throws InputError if no valid inputs can be generated.
+  /// Loads both model files, and runs each once. Throws InputError if no valid inputs can be generated.
   NetworkTiming(const std::string& tuned, const std::string& defaults, int threads, const Host& host);
 
   /// One run of each, in the opposite order from the last time.
   void run_pair();
-  int pairs() const { return static_cast<int>(ratios_.size()); }
+  /// About how long the next pair will take.
+  double next_pair_ms() const { return pair_ms(latest_ms_); }
   double tuned_ms() const;
   /// By the median of the pairs' ratios, which the host's slow spells do not disturb.
   double default_ms() const;
@@ -25,6 +26,7 @@ class NetworkTiming {
 
  private:
   Runner tuned_, defaults_;
+  double latest_ms_ = 0;  ///< The mean of the two networks' latest runs.
   std::vector<double> times_, ratios_;
 };
 

@@ -88,12 +88,11 @@ std::vector<std::string> Runner::set_inputs(const NamedArrays& arrays) {
   return notes;
 }
 
-void Runner::generate_inputs() {
+double Runner::generate_inputs() {
   for (const int64_t integer : {1, 0}) {
     set_inputs(generated_inputs(manifest().inputs, integer));
     try {
-      run();
-      return;
+      return run();
     } catch (const runtime::Error& error) {
       if (error.status() != NETTUNE_INDEX_OUT_OF_RANGE) throw;
     }

@@ -26,8 +26,9 @@ class Runner {
   /// Keeps the arrays for the runs that follow, and gives the notes of fit_inputs.
   std::vector<std::string> set_inputs(const NamedArrays& arrays);
   /// Seeded inputs that are valid for timing: small floats, and ones for all other types, which suit indices, masks
-  /// and divisors alike. Should an index of one be out of range, they are zeros.
-  void generate_inputs();
+  /// and divisors alike. Should an index of one be out of range, they are zeros. It finds that out in a run, and gives
+  /// that run's milliseconds.
+  double generate_inputs();
 
   /// As Executor's.
   double run(std::span<double> step_ms = {}) { return executor_->run(step_ms); }

@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
 #include <cstring>
 #include <filesystem>
@@ -13,6 +12,7 @@
 #include "graph/base/error.hpp"
 #include "opsched/measure/self_test.hpp"
 #include "taskscheduler/scheduler.hpp"
+#include "taskscheduler/time_budget.hpp"
 
 namespace nt {
 namespace {
@@ -20,13 +20,11 @@ namespace {
 namespace fs = std::filesystem;
 using nettune::Network, nettune::TuneOptions, nettune::TuneReport;
 
-constexpr int network_pairs = 20;
-/// What the end of a run is expected to take: re-timing and building each task, and packing the weights twice.
-constexpr double closing_seconds_per_task = 0.14, closing_seconds_per_byte = 1.5e-8;
-/// A task is timed up to three more times, in at least 15 pairs each.
-constexpr double closing_runs_of_task = 90;
-/// Of a time budget, the most that is kept back for that.
-constexpr double most_closing_share = 0.4;
+/// What it is expected to take to compile the tuned and the default network: building each task and packing the
+/// weights.
+constexpr double compiling_seconds_per_task = 0.05, compiling_seconds_per_byte = 1.5e-8;
+/// At the end a task is timed up to three more times.
+constexpr int closing_timings_of_task = 3;
 
 /// A private folder that goes away with its files.
 class ScratchFolder {
@@ -98,6 +96,7 @@ class TuningRun {
   TuningRun(Connections connections, const std::vector<Network>& networks, const TuneOptions& options)
       : connections_(std::move(connections)), networks_(networks), options_(options), tasks_(merged_tasks(networks)) {
     for (const std::string& line : options.workers) connections_.workers.push_back(Command::in_shell(line));
+    budget_.expect({compiling_seconds()});
   }
 
   TuneReport run() {
@@ -126,12 +125,32 @@ class TuningRun {
   bool interrupted() const { return options_.interrupt && options_.interrupt->load(); }
   bool runs_here() const { return connections_.workers.empty(); }
 
-  /// For searching: what the end of the run will need is kept back.
-  double seconds_left() const {
-    const double closing = closing_seconds_per_task * static_cast<double>(tasks_.size()) +
-                           closing_seconds_per_byte * static_cast<double>(weight_bytes(tasks_)) +
-                           closing_run_ms_ / 1000;
-    return *options_.seconds - std::min(closing, most_closing_share * *options_.seconds) - elapsed();
+  double compiling_seconds() const {
+    return compiling_seconds_per_task * static_cast<double>(tasks_.size()) +
+           compiling_seconds_per_byte * static_cast<double>(weight_bytes(tasks_));
+  }
+
+  /// A whole run. Tasks that have no time yet are taken to compute as fast as the others.
+  double expected_network_ms() const {
+    double ms = 0, timed_flops = 0, flops = 0;
+    for (const nettune::TaskSummary& row : report_.table.tasks) {
+      const auto weight = static_cast<double>(row.weight);
+      flops += weight * row.flops;
+      if (!row.latency_ms) continue;
+      timed_flops += weight * row.flops;
+      ms += weight * *row.latency_ms;
+    }
+    return timed_flops > 0 ? ms * flops / timed_flops : ms;
+  }
+
+  ClosingCost closing_cost() {
+    const double network_ms = expected_network_ms(), pair_seconds = pair_ms(network_ms) / 1000;
+    // Each of the two networks runs once as it is loaded.
+    ClosingCost cost{.essential = compiling_seconds() + 2 * network_ms / 1000 + pair_seconds,
+                     .further = (most_network_pairs - 1) * pair_seconds};
+    for (const TaskTuner& tuner : scheduler_->tuners())
+      cost.further += closing_timings_of_task * tuner.retiming_seconds();
+    return cost;
   }
 
   SchedulerOptions scheduler_options() {
@@ -146,18 +165,21 @@ class TuningRun {
                             .interrupted = [this] { return interrupted(); },
                             .on_progress = [this] { publish(); },
                             .on_warning = [this](const std::string& warning) { warn(warning); }};
-    if (options_.seconds) result.seconds_left = [this] { return seconds_left(); };
+    if (options_.seconds) {
+      result.seconds_left = [this] { return budget_.for_search(); };
+      result.spare_seconds = [this] { return budget_.spare(); };
+    }
     return result;
   }
 
   MeasurerOptions measurer_options() const {
-    MeasurerOptions result{.target = options_.target,
+    MeasurerOptions result{.target = standard_target_name(options_.target),
                            .threads = options_.threads,
                            .timeout = Seconds(options_.timeout_seconds),
                            .jobs = options_.jobs,
                            .workers = connections_.workers,
                            .builder = connections_.builder,
-                           .should_stop = [this] { return interrupted() || (options_.seconds && seconds_left() <= 0); },
+                           .should_stop = [this] { return interrupted() || budget_.for_search() <= 0; },
                            .precision = options_.precision};
     for (const Network& network : networks_) {
       result.weight_bytes = std::max(result.weight_bytes, weight_bytes(network.state().partition.tasks));
@@ -175,7 +197,6 @@ class TuningRun {
   void tabulate() {
     nettune::TaskTable& table = report_.table;
     table.estimated_ms = 0.0;
-    double tasks_ms = 0, network_ms = 0;
     for (size_t i = 0; i < tasks_.size(); ++i) {
       const WeightedTask& task = tasks_[i];
       if (i == table.tasks.size()) {
@@ -189,10 +210,7 @@ class TuningRun {
       row.status = public_status(progress.status);
       if (!progress.ms) table.estimated_ms.reset();
       if (table.estimated_ms) *table.estimated_ms += static_cast<double>(task.weight) * *progress.ms;
-      tasks_ms += progress.ms.value_or(0);
-      network_ms += static_cast<double>(task.weight) * progress.ms.value_or(0);
     }
-    closing_run_ms_ = closing_runs_of_task * tasks_ms + network_pairs * pair_ms(network_ms);
     report_.trials = scheduler_->trials();
     report_.failed = scheduler_->failed();
     report_.seconds = elapsed();
@@ -200,6 +218,7 @@ class TuningRun {
 
   void publish() {
     tabulate();
+    if (!compiled_) budget_.expect(closing_cost());
     if (options_.progress) options_.progress(report_);
   }
 
@@ -210,19 +229,9 @@ class TuningRun {
     if (!runs_here()) scheduler_->for_each_task(&TaskTuner::retime);
     if (interrupted()) return;
     std::deque<NetworkTiming> timings = compile_networks();
-    const size_t steps = runs_here() ? tasks_.size() : 0;
-    for (size_t step = 0; step <= steps; ++step) {
-      if (interrupted()) return;
-      if (step < steps) scheduler_->tuners()[step].retime();
-      try {
-        for (NetworkTiming& timing : timings) {
-          while (timing.pairs() * (steps + 1) < network_pairs * (step + 1) && !interrupted()) timing.run_pair();
-        }
-      } catch (const Failure& error) {
-        return warn_untimed(error);
-      }
-      publish();
-    }
+    compiled_ = true;
+    budget_.expect({});
+    if (!time_in_turns(timings)) return;
     if (timings.size() != networks_.size() || interrupted()) return;
     for (const NetworkTiming& timing : timings) {
       report_.measured_ms = report_.measured_ms.value_or(0) + timing.tuned_ms();
@@ -233,6 +242,36 @@ class TuningRun {
           "the tuned network ran slower than with default schedules, though none of its tasks did\n"
           "  if the machine was busy, tune again with a new log; compiling without a log gives the defaults");
     }
+  }
+
+  /// False if a network failed to run.
+  bool time_in_turns(std::deque<NetworkTiming>& timings) {
+    std::vector<FinalTiming> retimings;
+    for (TaskTuner& tuner : scheduler_->tuners()) {
+      const auto retime = [&] {
+        tuner.retime();
+        publish();
+      };
+      if (runs_here()) retimings.push_back({[&] { return tuner.retiming_seconds(); }, retime});
+    }
+    bool failed = false;
+    const auto pair_seconds = [&] {
+      double ms = 0;
+      for (const NetworkTiming& timing : timings) ms += timing.next_pair_ms();
+      return ms / 1000;
+    };
+    const auto run_pair = [&] {
+      try {
+        for (NetworkTiming& timing : timings) timing.run_pair();
+      } catch (const Failure& error) {
+        failed = true;
+        warn_untimed(error);
+      }
+      publish();
+    };
+    take_final_timings(
+        retimings, {pair_seconds, run_pair}, [&] { return budget_.spare(); }, [&] { return failed || interrupted(); });
+    return !failed;
   }
 
   /// Writes the output if one is wanted, and loads each network that can be timed.
@@ -246,7 +285,7 @@ class TuningRun {
       const Kernels tuned =
           build_kernels(partition.tasks, knowledge.target, &*knowledge.log, knowledge.wanted, builder);
       if (!options_.output.empty()) {
-        write_model(partition, tuned, options_.output);
+        write_network(network.state(), tuned, options_.output);
         report_.compiled = describe_kernels(partition.tasks, tuned, knowledge);
         std::erase_if(report_.compiled->warnings,
                       [&](const std::string& warning) { return std::ranges::count(knowledge.log->warnings, warning); });
@@ -256,11 +295,11 @@ class TuningRun {
       try {
         const ScratchFolder folder;
         const std::string path = options_.output.empty() ? folder / "tuned.ntm" : options_.output;
-        if (options_.output.empty()) write_model(partition, tuned, path);
+        if (options_.output.empty()) write_network(network.state(), tuned, path);
         const Kernels defaults = default_kernels(partition.tasks, builder);
         left_defaults_ |=
             !std::ranges::equal(tuned.choices, defaults.choices, {}, &Choice::schedule, &Choice::schedule);
-        write_model(partition, defaults, folder / "default.ntm");
+        write_network(network.state(), defaults, folder / "default.ntm");
         if (!runs_here() && !host) host = start_host(measurer_->release_worker());
         timings.emplace_back(path, folder / "default.ntm", knowledge.wanted.threads, host);
       } catch (const std::runtime_error& error) {
@@ -284,11 +323,12 @@ class TuningRun {
   const std::vector<Network>& networks_;
   const TuneOptions& options_;
   const std::vector<WeightedTask> tasks_;
+  TimeBudget budget_{options_.seconds, [this] { return elapsed(); }};
   std::unique_ptr<Measurer> measurer_;
   std::optional<TaskScheduler> scheduler_;
   TuneReport report_;
-  bool left_defaults_ = false;              ///< Whether any compiled task has another schedule than its default.
-  std::atomic<double> closing_run_ms_ = 0;  ///< Of the last timings. The measurer's threads read it.
+  bool left_defaults_ = false;  ///< Whether any compiled task has another schedule than its default.
+  bool compiled_ = false;       ///< From then on, no time is kept back.
 };
 
 }  // namespace

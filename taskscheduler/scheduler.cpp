@@ -43,7 +43,9 @@ Strategy find_strategy(const std::string& name) {
 
 TaskScheduler::TaskScheduler(const std::vector<WeightedTask>& tasks, Measurer& measurer, const Log& known,
                              LogAppender& log, SchedulerOptions options)
-    : tasks_(tasks), options_(std::move(options)), workshop_{measurer, log, options_.search, options_.task_patience} {
+    : tasks_(tasks),
+      options_(std::move(options)),
+      workshop_{measurer, log, options_.search, options_.task_patience, options_.spare_seconds} {
   const std::vector<Schedule> defaults = measurer.default_schedules(tasks);
   const std::vector<std::vector<Lesson>> lessons = find_lessons(known, tasks, measurer.setting());
   for (size_t i = 0; i < tasks.size(); ++i) {
@@ -59,10 +61,11 @@ Stop TaskScheduler::run() {
 }
 
 void TaskScheduler::for_each_task(void (TaskTuner::*action)()) {
+  const std::vector<size_t> order = heaviest_first([&](size_t i) { return tuners_[i].progress().ms.value_or(0); });
   size_t next = 0;
   workshop_.lanes.drive([&] {
-    if (next == tuners_.size() || (options_.interrupted && options_.interrupted())) return false;
-    workshop_.lanes.start([&, task = next++] { (tuners_[task].*action)(); }, [this] { pass_on_warnings(); });
+    if (next == order.size() || (options_.interrupted && options_.interrupted())) return false;
+    workshop_.lanes.start([&, task = order[next++]] { (tuners_[task].*action)(); }, [this] { pass_on_warnings(); });
     return true;
   });
 }

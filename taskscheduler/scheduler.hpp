@@ -27,7 +27,8 @@ struct SchedulerOptions {
 
   /// Seconds, from any fixed start. Each of the others may be left empty.
   std::function<double()> clock;
-  std::function<double()> seconds_left;
+  std::function<double()> seconds_left;   ///< In which to start trials.
+  std::function<double()> spare_seconds;  ///< For confirmations and re-timings, which may go on for longer.
   std::function<bool()> interrupted;
   std::function<void()> on_progress;
   std::function<void(const std::string&)> on_warning;
@@ -42,7 +43,7 @@ class TaskScheduler {
 
   /// The options' functions are called on this thread alone.
   Stop run();
-  /// Does this to every task, on all the workers at once, unless the run is interrupted.
+  /// Does this to every task, heaviest first and on all the workers at once, unless the run is interrupted.
   void for_each_task(void (TaskTuner::*action)());
 
   std::deque<TaskTuner>& tuners() { return tuners_; }

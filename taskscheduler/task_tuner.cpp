@@ -129,6 +129,7 @@ void TaskTuner::run_round(int64_t count) {
   std::ranges::stable_sort(promising, {}, [](const Trial& trial) { return trial.timing.ratio; });
   for (size_t i = 0; i < std::min(promising.size(), most_confirmations); ++i) {
     if (incumbent_relative * promising[i].timing.ratio >= relative_ * promising_ratio) break;
+    if (!has_time_for(Comparison::Kind::confirmation)) break;
     const std::optional<double> ratio = compare(promising[i], *best_, Comparison::Kind::confirmation);
     std::ranges::find(observations, promising[i].schedule, &Observation::schedule)->time =
         ratio ? relative_ * *ratio : INFINITY;
@@ -144,18 +145,29 @@ void TaskTuner::run_round(int64_t count) {
 }
 
 void TaskTuner::settle() {
-  if (!improved_ || !default_) return;
+  if (!improved_ || !default_ || !has_time_for(Comparison::Kind::retiming)) return;
   if (best_->id != default_->id) compare(*best_, *default_, Comparison::Kind::retiming);
   choose_best();
-  if (runner_up_ && runner_up_->id != default_->id && best_->id != default_->id) {
+  if (runner_up_ && runner_up_->id != default_->id && best_->id != default_->id &&
+      has_time_for(Comparison::Kind::retiming)) {
     compare(*runner_up_, *best_, Comparison::Kind::retiming);
     choose_best();
   }
 }
 
 void TaskTuner::retime() {
-  if (!started_ || !default_) return;
+  if (!started_ || !default_ || !has_time_for(Comparison::Kind::retiming)) return;
   if (compare(*best_, *best_, Comparison::Kind::retiming)) retimed_ms_ = kept_.comparisons.back().timing.ms;
+}
+
+double TaskTuner::retiming_seconds() const {
+  if (!started_ || !default_) return 0;
+  return workshop_.measurer.comparison_seconds(default_ms_ * relative_, Comparison::Kind::retiming);
+}
+
+bool TaskTuner::has_time_for(Comparison::Kind kind) const {
+  return !workshop_.spare_seconds ||
+         workshop_.measurer.comparison_seconds(default_ms_ * relative_, kind) <= workshop_.spare_seconds();
 }
 
 Trial TaskTuner::record(const Schedule& schedule, const std::string& incumbent, const Measurement& measurement) {

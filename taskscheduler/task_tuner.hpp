@@ -15,6 +15,7 @@ struct Workshop {
   LogAppender& log;
   SearchOptions search;
   int64_t task_patience = default_task_patience;  ///< 0 for no limit.
+  std::function<double()> spare_seconds;          ///< For confirmations and re-timings. If it is empty, all are made.
   CostModel model;
   Lanes lanes{measurer.capacity().calls};
   int64_t trials = 0;  ///< Of this run.
@@ -41,10 +42,13 @@ class TaskTuner {
   int64_t most_starting_trials() const { return 1 + std::ssize(kept_.trials); }
   /// At most `count` trials. The task must be active.
   void run_round(int64_t count);
-  /// Times the best once more against the default and a close runner-up, if this run has changed the best.
+  /// Times the best once more against the default and a close runner-up, if this run has changed the best and there is
+  /// time.
   void settle();
-  /// Times the best at length, for the final estimate.
+  /// Times the best at length for the final estimate, if there is time.
   void retime();
+  /// About what `retime` takes, and each of the two timings of `settle`.
+  double retiming_seconds() const;
   void hint(const Lesson& lesson) { search_.hint(lesson); }
 
   /// Started, and not stopped.
@@ -66,6 +70,7 @@ class TaskTuner {
   Trial record(const Schedule& schedule, const std::string& incumbent, const Measurement& measurement);
   /// Gives the confirmed ratio, or nothing if it failed this time.
   std::optional<double> compare(const Trial& trial, const Trial& incumbent, Comparison::Kind kind);
+  bool has_time_for(Comparison::Kind kind) const;
   void keep(const Trial& trial);
   void choose_best();
   void verify_logged_bests(int64_t budget, bool new_default);

@@ -162,6 +162,12 @@ class WorkerMeasurer final : public Measurer {
     return result;
   }
 
+  double comparison_seconds(double ms, Comparison::Kind purpose) const override {
+    const Effort effort = limited(purpose == Comparison::Kind::confirmation ? confirmation_effort : retiming_effort);
+    const double timing_ms = std::min(std::max(effort.usual_ms, 2 * ms * effort.least_pairs), effort.limit_ms + 2 * ms);
+    return (timing_ms + 3 * ms) / 1000;  // Before the pairs come the reference, the check and a warming run.
+  }
+
  private:
   std::shared_ptr<Subject> subject_of(const WeightedTask& task) {
     const std::scoped_lock lock(subjects_mutex_);

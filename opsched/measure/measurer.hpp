@@ -62,6 +62,8 @@ class Measurer {
   /// schedules may be the same.
   virtual Measurement compare(const WeightedTask& task, const Schedule& schedule, const Schedule& incumbent,
                               Comparison::Kind purpose) = 0;
+  /// About how long `compare` takes, for kernels that run for `ms`.
+  virtual double comparison_seconds(double ms, Comparison::Kind purpose) const = 0;
 };
 
 struct MeasurerOptions {

@@ -20,5 +20,12 @@ TEST(NetworkTiming, OnlyALargeAndSteadyLossCountsAsSlower) {
   EXPECT_FALSE(is_clearly_slower(5, speedups(20, 0.5)));
 }
 
+TEST(NetworkTiming, AFewPairsAreNoEvidence) {
+  EXPECT_FALSE(is_clearly_slower(5, std::vector(5, 0.5)));
+  EXPECT_TRUE(is_clearly_slower(5, std::vector(6, 0.5)));
+  EXPECT_FALSE(is_clearly_slower(5, speedups(14, 1.5)));
+  EXPECT_TRUE(is_clearly_slower(5, speedups(15, 1.5)));
+}
+
 }  // namespace
 }  // namespace nt

@@ -42,13 +42,19 @@ TEST_F(Tune, AnInterruptKeepsTheTrialsAndPrintsTheTable) {
 }
 
 TEST_F(Tune, SeveralModelsShareTasksAndSeveralWorkersShareTrials) {
-  ASSERT_EQ(shell("$nettune tune $model $model --tasks 0 --trials 9 --json --worker $bin/nettune-worker --worker "
+  ASSERT_EQ(shell("$nettune tune $model $model --tasks 0-1 --trials 9 --json --worker $bin/nettune-worker --worker "
                   "$bin/nettune-worker"),
             0)
       << err;
   EXPECT_TRUE(contains(out, "\"trials\": 9, \"failed\": 0"));
   EXPECT_FALSE(contains(out, "\"weight\": 1,"));
   EXPECT_TRUE(contains(err, "same cores"));
+}
+
+TEST_F(Tune, WithNoTimeAtAllItStillCompilesAndTimesTheNetwork) {
+  ASSERT_EQ(shell("$nettune tune $model --time 0m0s --target cpu:native -o m.ntm --json && test -s m.ntm"), 0) << err;
+  EXPECT_TRUE(contains(out, "\"stop\": \"time\""));
+  EXPECT_FALSE(contains(out, "\"measured_ms\": null"));
 }
 
 TEST_F(Tune, ALatencyUnderAMicrosecondIsNotShownAsZero) {

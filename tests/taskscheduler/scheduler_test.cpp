@@ -28,7 +28,7 @@ class ScriptedMeasurer : public Measurer {
   }
   Measurement measure_default(const WeightedTask& task) override {
     if (broken.contains(task.key)) return {Outcome::build_error, "no compiler"};
-    return compare(task, defaults[task.key], defaults[task.key], {});
+    return timed(task, defaults[task.key], defaults[task.key]);
   }
   void measure_each(const WeightedTask& task, const std::vector<Schedule>& schedules, const Schedule& incumbent,
                     const std::set<std::string>& measured, const Deliver& deliver) override {
@@ -37,7 +37,7 @@ class ScriptedMeasurer : public Measurer {
     arrived_.notify_all();
     EXPECT_TRUE(arrived_.wait_for(lock, std::chrono::minutes(1), [&] { return calls >= fleet.calls; }));
     for (size_t i = 0; i < schedules.size(); ++i) {
-      Measurement result = compare(task, schedules[i], incumbent, {});
+      Measurement result = timed(task, schedules[i], incumbent);
       result.duplicate = measured.contains(result.fingerprint) || duplicates-- > 0;
       if (!result.duplicate) {
         if (lost_after-- <= 0) throw Failure("no worker is left");
@@ -49,7 +49,12 @@ class ScriptedMeasurer : public Measurer {
     }
   }
   Measurement compare(const WeightedTask& task, const Schedule& schedule, const Schedule& incumbent,
-                      Comparison::Kind) override {
+                      Comparison::Kind purpose) override {
+    now += comparison_seconds(0, purpose);
+    return timed(task, schedule, incumbent);
+  }
+  double comparison_seconds(double, Comparison::Kind) const override { return seconds_to_compare; }
+  Measurement timed(const WeightedTask& task, const Schedule& schedule, const Schedule& incumbent) {
     const auto time = [&](const Schedule& s) { return s == defaults[task.key] ? 1 : script(s); };
     return {Outcome::ok,
             "",
@@ -63,6 +68,7 @@ class ScriptedMeasurer : public Measurer {
   std::map<std::string, double> seconds;
   std::set<std::string> broken;
   std::string release = "1 ";
+  double seconds_to_compare = 0;
   int failures = 0;
   int duplicates = 0;
   int lost_after = 1 << 30;
@@ -86,6 +92,10 @@ class Scheduling : public ::testing::Test {
     LogAppender appender(folder / "log");
     TaskScheduler scheduler(tasks, measurer, log(), appender, options);
     const Stop stop = scheduler.run();
+    if (options.spare_seconds) {
+      scheduler.for_each_task(&TaskTuner::settle);
+      scheduler.for_each_task(&TaskTuner::retime);
+    }
     rows.clear();
     for (TaskTuner& tuner : scheduler.tuners()) rows.push_back(tuner.progress());
     return stop;
@@ -150,6 +160,20 @@ TEST_F(Scheduling, StopsOnAPlateauOnTimeAndOnAnInterrupt) {
   EXPECT_NEAR(measurer.now, deadline, 0.11);
   EXPECT_EQ(run({.interrupted = [&] { return measurer.now > deadline + 1; }}), Stop::interrupted);
   EXPECT_EQ(std::ssize(history(0).trials), rows[0].trials);
+}
+
+TEST_F(Scheduling, SlowConfirmationsAndRetimingsAreMadeOnlyWhileTheyFit) {
+  measurer.script = scattered;
+  measurer.seconds_to_compare = 4;
+  for (const double seconds : {3, 6, 15, 40}) {
+    std::filesystem::remove(folder / "log");
+    measurer.now = 0;
+    run({.seconds_left = [&] { return seconds / 2 - measurer.now; },
+         .spare_seconds = [&] { return seconds - measurer.now; }});
+    EXPECT_LE(measurer.now, seconds);
+    EXPECT_GE(measurer.now, seconds / 2);
+    EXPECT_EQ(std::min(*rows[0].ms, *rows[1].ms) < 1, seconds > 4);
+  }
 }
 
 TEST_F(Scheduling, ASmallSpaceIsExhausted) {
