@@ -7,3 +7,33 @@ add_test(NAME Layering.ABackwardIncludeIsFound
          COMMAND ${CMAKE_COMMAND} -DROOT=${broken} -P ${CMAKE_CURRENT_SOURCE_DIR}/check_includes.cmake)
 set_tests_properties(Layering.ABackwardIncludeIsFound
                      PROPERTIES PASS_REGULAR_EXPRESSION "opsched/plan/plan.cpp may not include graph/ops/matmul.hpp")
+
+# One definition for each name. Compiling all headers as one unit finds any type, function or variable that two of them
+# define. The script finds a type that a source file defines too.
+set(folders api cli compile frontend graph models opsched runtime taskscheduler)
+list(TRANSFORM folders PREPEND ${PROJECT_SOURCE_DIR}/)
+list(TRANSFORM folders APPEND /*.hpp OUTPUT_VARIABLE patterns)
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${patterns})
+if(NOT TARGET nettune_llvm)
+  list(FILTER headers EXCLUDE REGEX "^opsched/codegen/llvm/")
+endif()
+list(TRANSFORM headers REPLACE ".+" "#include \"\\0\"\n")
+string(JOIN "" includes ${headers})
+file(CONFIGURE OUTPUT all_headers.cpp CONTENT "${includes}")
+add_library(all_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/all_headers.cpp)
+target_compile_options(all_headers PRIVATE -O0)
+target_link_libraries(all_headers PRIVATE nettune_cli nlohmann_json::nlohmann_json)
+add_dependencies(all_headers nettune_messages)
+foreach(library nettune_frontend nettune_llvm)
+  target_include_directories(all_headers SYSTEM PRIVATE $<$<TARGET_EXISTS:${library}>:$<TARGET_PROPERTY:${library},INCLUDE_DIRECTORIES>>)
+endforeach()
+
+set(check_definitions ${CMAKE_CURRENT_SOURCE_DIR}/check_definitions)
+add_test(NAME Layering.NoTwoTypesShareAName COMMAND ${check_definitions} ${folders} ${PROJECT_SOURCE_DIR}/python)
+
+set(clashing ${CMAKE_CURRENT_BINARY_DIR}/clashing)
+file(WRITE ${clashing}/a.hpp "namespace nt::inner { struct Point { int x; }; }\n")
+file(WRITE ${clashing}/b.cpp "namespace nt { namespace inner { class Point { double y; }; } }\n")
+add_test(NAME Layering.TwoTypesOfOneNameAreFound COMMAND sh -c "! \"$0\" \"$1\" || echo accepted" ${check_definitions} ${clashing})
+set_tests_properties(Layering.TwoTypesOfOneNameAreFound
+                     PROPERTIES PASS_REGULAR_EXPRESSION "nt::inner::Point is defined in both" FAIL_REGULAR_EXPRESSION accepted)
