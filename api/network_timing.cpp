@@ -30,7 +30,7 @@ int warming_runs(double run_ms) { return static_cast<int>(std::min<double>(warmi
 
 }  // namespace
 
-double pair_ms(double run_ms) { return run_ms > 0 ? 2 * (warming_runs(run_ms) + 1) * run_ms : 0; }
+double warmed_run_ms(double run_ms) { return run_ms > 0 ? (warming_runs(run_ms) + 1) * run_ms : 0; }
 
 bool is_clearly_slower(double tuned_ms, const std::vector<double>& speedups) {
   const double default_ms = tuned_ms * median(speedups);
@@ -39,10 +39,13 @@ bool is_clearly_slower(double tuned_ms, const std::vector<double>& speedups) {
          chance_of_losing(lost, std::ssize(speedups)) <= most_false_alarms;
 }
 
-NetworkTiming::NetworkTiming(const std::string& tuned, const std::string& defaults, int threads, const Host& host)
-    : tuned_(tuned, threads, host), defaults_(defaults, threads, host) {
-  latest_ms_ = tuned_.generate_inputs() / 2;
-  latest_ms_ += defaults_.generate_inputs() / 2;
+NetworkTiming::NetworkTiming(const std::string& tuned, int threads, const Host& host)
+    : tuned_(tuned, threads, host), latest_ms_(tuned_.generate_inputs()) {}
+
+void NetworkTiming::load_defaults(const std::string& path, const Host& host) {
+  Runner defaults(path, tuned_.threads(), host);
+  defaults.generate_inputs();
+  defaults_ = std::move(defaults);
 }
 
 void NetworkTiming::run_pair() {
@@ -50,15 +53,16 @@ void NetworkTiming::run_pair() {
     for (int run = 0; run < warming_runs(latest_ms_); ++run) runner.run();
     return runner.run();
   };
-  const bool tuned_first = ratios_.size() % 2 == 0;
-  const double first = time(tuned_first ? tuned_ : defaults_), second = time(tuned_first ? defaults_ : tuned_);
-  latest_ms_ = (first + second) / 2;
-  times_.push_back(tuned_first ? first : second);
-  ratios_.push_back(tuned_first ? second / first : first / second);
+  const bool defaults_first = defaults_ && times_.size() % 2 == 1;
+  const double before = defaults_first ? time(*defaults_) : 0;
+  latest_ms_ = times_.emplace_back(time(tuned_));
+  if (defaults_) ratios_.push_back((defaults_first ? before : time(*defaults_)) / latest_ms_);
 }
 
 double NetworkTiming::tuned_ms() const { return median(times_); }
 
-double NetworkTiming::default_ms() const { return tuned_ms() * median(ratios_); }
+std::optional<double> NetworkTiming::default_ms() const {
+  return defaults_ ? std::optional(tuned_ms() * median(ratios_)) : std::nullopt;
+}
 
 }  // namespace nt

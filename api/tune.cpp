@@ -20,9 +20,8 @@ namespace {
 namespace fs = std::filesystem;
 using nettune::Network, nettune::TuneOptions, nettune::TuneReport;
 
-/// What it is expected to take to compile the tuned and the default network: building each task and packing the
-/// weights.
-constexpr double compiling_seconds_per_task = 0.05, compiling_seconds_per_byte = 1.5e-8;
+/// What compiling is expected to take: building each task, and packing the weights.
+constexpr double compiling_seconds_per_task = 0.05, compiling_seconds_per_byte = 0.75e-8;
 /// At the end a task is timed up to three more times.
 constexpr int closing_timings_of_task = 3;
 
@@ -90,6 +89,22 @@ void check_options(const std::vector<Network>& networks, size_t task_count, cons
   check_output(options.output, networks[0].state(), options.logs);
 }
 
+/// A network at the end of a run.
+struct TunedNetwork {
+  const Network& network;
+  NetworkTiming timing;
+  bool has_only_defaults = false;  ///< Then it is the network on default schedules too.
+  double loading_seconds = 0;      ///< What it took to compile it and run it once.
+
+  std::optional<double> default_ms() const { return has_only_defaults ? timing.tuned_ms() : timing.default_ms(); }
+};
+
+double pair_seconds(const std::deque<TunedNetwork>& networks) {
+  double ms = 0;
+  for (const TunedNetwork& one : networks) ms += one.timing.next_pair_ms();
+  return ms / 1000;
+}
+
 /// One call of tune.
 class TuningRun {
  public:
@@ -144,10 +159,10 @@ class TuningRun {
   }
 
   ClosingCost closing_cost() {
-    const double network_ms = expected_network_ms(), pair_seconds = pair_ms(network_ms) / 1000;
-    // Each of the two networks runs once as it is loaded.
-    ClosingCost cost{.essential = compiling_seconds() + 2 * network_ms / 1000 + pair_seconds,
-                     .further = (most_network_pairs - 1) * pair_seconds};
+    const double network_ms = expected_network_ms(), run_seconds = warmed_run_ms(network_ms) / 1000;
+    // The tuned and the default network are each compiled, run once as they are loaded, and then timed.
+    const double of_each = compiling_seconds() + network_ms / 1000 + run_seconds;
+    ClosingCost cost{.essential = of_each, .further = of_each + 2 * (most_network_pairs - 1) * run_seconds};
     for (const TaskTuner& tuner : scheduler_->tuners())
       cost.further += closing_timings_of_task * tuner.retiming_seconds();
     return cost;
@@ -189,9 +204,9 @@ class TuningRun {
 
   void warn(const std::string& warning) { report_.table.warnings.push_back(warning); }
 
-  void warn_untimed(const std::exception& error) {
+  void warn_untimed(const std::exception& error, const std::string& what = "the whole network") {
     const std::string cause = error.what();
-    warn("the whole network was not timed: " + cause.substr(0, cause.find('\n')));
+    warn(what + " was not timed: " + cause.substr(0, cause.find('\n')));
   }
 
   void tabulate() {
@@ -228,16 +243,18 @@ class TuningRun {
     // A far device may hold only one worker, so there the tasks are done with before the networks are loaded.
     if (!runs_here()) scheduler_->for_each_task(&TaskTuner::retime);
     if (interrupted()) return;
-    std::deque<NetworkTiming> timings = compile_networks();
+    std::deque<TunedNetwork> tuned = compile_networks();
     compiled_ = true;
     budget_.expect({});
-    if (!time_in_turns(timings)) return;
-    if (timings.size() != networks_.size() || interrupted()) return;
-    for (const NetworkTiming& timing : timings) {
-      report_.measured_ms = report_.measured_ms.value_or(0) + timing.tuned_ms();
-      report_.default_ms = report_.default_ms.value_or(0) + timing.default_ms();
+    load_default_networks(tuned);
+    if (!time_in_turns(tuned) || tuned.size() != networks_.size() || interrupted()) return;
+    report_.measured_ms = report_.default_ms = 0.0;
+    for (const TunedNetwork& one : tuned) {
+      *report_.measured_ms += one.timing.tuned_ms();
+      if (!one.default_ms()) report_.default_ms.reset();
+      if (report_.default_ms) *report_.default_ms += *one.default_ms();
     }
-    if (left_defaults_ && std::ranges::any_of(timings, &NetworkTiming::tuned_is_slower)) {
+    if (std::ranges::any_of(tuned, &NetworkTiming::tuned_is_slower, &TunedNetwork::timing)) {
       warn(
           "the tuned network ran slower than with default schedules, though none of its tasks did\n"
           "  if the machine was busy, tune again with a new log; compiling without a log gives the defaults");
@@ -245,7 +262,7 @@ class TuningRun {
   }
 
   /// False if a network failed to run.
-  bool time_in_turns(std::deque<NetworkTiming>& timings) {
+  bool time_in_turns(std::deque<TunedNetwork>& tuned) {
     std::vector<FinalTiming> retimings;
     for (TaskTuner& tuner : scheduler_->tuners()) {
       const auto retime = [&] {
@@ -255,14 +272,9 @@ class TuningRun {
       if (runs_here()) retimings.push_back({[&] { return tuner.retiming_seconds(); }, retime});
     }
     bool failed = false;
-    const auto pair_seconds = [&] {
-      double ms = 0;
-      for (const NetworkTiming& timing : timings) ms += timing.next_pair_ms();
-      return ms / 1000;
-    };
     const auto run_pair = [&] {
       try {
-        for (NetworkTiming& timing : timings) timing.run_pair();
+        for (TunedNetwork& one : tuned) one.timing.run_pair();
       } catch (const Failure& error) {
         failed = true;
         warn_untimed(error);
@@ -270,17 +282,18 @@ class TuningRun {
       publish();
     };
     take_final_timings(
-        retimings, {pair_seconds, run_pair}, [&] { return budget_.spare(); }, [&] { return failed || interrupted(); });
+        retimings, {[&] { return pair_seconds(tuned); }, run_pair}, [&] { return budget_.spare(); },
+        [&] { return failed || interrupted(); });
     return !failed;
   }
 
   /// Writes the output if one is wanted, and loads each network that can be timed.
-  std::deque<NetworkTiming> compile_networks() {
-    std::deque<NetworkTiming> timings;
-    Host host;
+  std::deque<TunedNetwork> compile_networks() {
+    std::deque<TunedNetwork> loaded;
     const Knowledge knowledge{measurer_->target(), read_logs(options_.logs), measurer_->setting()};
     Builder builder({.jobs = options_.jobs});
     for (const Network& network : networks_) {
+      const double start = elapsed();
       const Partition& partition = network.state().partition;
       const Kernels tuned =
           build_kernels(partition.tasks, knowledge.target, &*knowledge.log, knowledge.wanted, builder);
@@ -296,26 +309,43 @@ class TuningRun {
         const ScratchFolder folder;
         const std::string path = options_.output.empty() ? folder / "tuned.ntm" : options_.output;
         if (options_.output.empty()) write_network(network.state(), tuned, path);
-        const Kernels defaults = default_kernels(partition.tasks, builder);
-        left_defaults_ |=
-            !std::ranges::equal(tuned.choices, defaults.choices, {}, &Choice::schedule, &Choice::schedule);
-        write_network(network.state(), defaults, folder / "default.ntm");
-        if (!runs_here() && !host) host = start_host(measurer_->release_worker());
-        timings.emplace_back(path, folder / "default.ntm", knowledge.wanted.threads, host);
+        if (!runs_here() && !host_) host_ = start_host(measurer_->release_worker());
+        loaded.push_back({network, NetworkTiming(path, knowledge.wanted.threads, host_),
+                          std::ranges::equal(tuned.choices, default_schedules(network), {}, &Choice::schedule),
+                          elapsed() - start});
       } catch (const std::runtime_error& error) {
         warn_untimed(error);
       }
     }
-    return timings;
+    return loaded;
   }
 
-  Kernels default_kernels(const std::vector<WeightedTask>& tasks, Builder& builder) {
+  /// Gives each tuned network its rival, where that differs from it and there is time for it and for one pair.
+  void load_default_networks(std::deque<TunedNetwork>& tuned) {
+    Builder builder({.jobs = options_.jobs});
+    for (TunedNetwork& one : tuned) {
+      const double seconds = one.loading_seconds + one.timing.next_pair_ms() / 1000 + pair_seconds(tuned);
+      if (one.has_only_defaults || interrupted() || seconds > budget_.spare()) continue;
+      try {
+        const ScratchFolder folder;
+        const Kernels defaults =
+            build_given_kernels(one.network.state().partition.tasks, default_schedules(one.network),
+                                measurer_->target(), measurer_->setting().threads, builder);
+        write_network(one.network.state(), defaults, folder / "default.ntm");
+        one.timing.load_defaults(folder / "default.ntm", host_);
+      } catch (const std::runtime_error& error) {
+        warn_untimed(error, "the network on default schedules");
+      }
+    }
+  }
+
+  std::vector<Schedule> default_schedules(const Network& network) {
     std::vector<Schedule> schedules;
-    for (const WeightedTask& task : tasks) {
+    for (const WeightedTask& task : network.state().partition.tasks) {
       const auto id = std::ranges::find(tasks_, task.key, &WeightedTask::key) - tasks_.begin();
       schedules.push_back(scheduler_->tuners()[id].lesson().default_schedule);
     }
-    return build_given_kernels(tasks, schedules, measurer_->target(), measurer_->setting().threads, builder);
+    return schedules;
   }
 
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
@@ -327,8 +357,8 @@ class TuningRun {
   std::unique_ptr<Measurer> measurer_;
   std::optional<TaskScheduler> scheduler_;
   TuneReport report_;
-  bool left_defaults_ = false;  ///< Whether any compiled task has another schedule than its default.
-  bool compiled_ = false;       ///< From then on, no time is kept back.
+  Host host_;              ///< Of the whole networks, unless they run in this process.
+  bool compiled_ = false;  ///< From then on, no time is kept back.
 };
 
 }  // namespace

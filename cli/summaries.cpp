@@ -74,8 +74,8 @@ std::string format_tuning(const nettune::TuneReport& report) {
   std::string times;
   if (report.table.estimated_ms) times = "Estimated " + format_ms(*report.table.estimated_ms);
   if (report.measured_ms) {
-    times += fmt::format("{} {} (default schedules: {})", times.empty() ? "Measured" : ", measured",
-                         format_ms(*report.measured_ms), format_ms(*report.default_ms));
+    times += (times.empty() ? "Measured " : ", measured ") + format_ms(*report.measured_ms);
+    if (report.default_ms) times += " (default schedules: " + format_ms(*report.default_ms) + ")";
   }
   return format_task_table(report.table.tasks) + times + (times.empty() ? "" : ". ") +
          fmt::format("{}, {} failed, {}.\n{}", counted(report.trials, "trial"), grouped(report.failed),

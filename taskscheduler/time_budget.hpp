@@ -13,8 +13,8 @@ constexpr int most_network_pairs = 20;
 
 /// What the end of a run is expected to take, in seconds.
 struct ClosingCost {
-  double essential = 0;  ///< Compiling, and one pair of whole runs.
-  double further = 0;    ///< Timing the tasks again, and the other pairs.
+  double essential = 0;  ///< Compiling the tuned network, and timing it once.
+  double further = 0;    ///< Timing the tasks again, and comparing with the network on default schedules.
 };
 
 /// Any thread may ask it.

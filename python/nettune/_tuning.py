@@ -27,7 +27,7 @@ class TuneReport:
     measured_ms: float | None
     """Whole runs with the tuned schedules, summed over the networks, once they are timed."""
     default_ms: float | None
-    """The same with default schedules."""
+    """The same with default schedules, unless `time` left no room for them."""
     trials: int
     """Of this run."""
     failed: int

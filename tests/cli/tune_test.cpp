@@ -55,6 +55,25 @@ TEST_F(Tune, WithNoTimeAtAllItStillCompilesAndTimesTheNetwork) {
   ASSERT_EQ(shell("$nettune tune $model --time 0m0s --target cpu:native -o m.ntm --json && test -s m.ntm"), 0) << err;
   EXPECT_TRUE(contains(out, "\"stop\": \"time\""));
   EXPECT_FALSE(contains(out, "\"measured_ms\": null"));
+  EXPECT_FALSE(contains(out, "\"default_ms\": null"));  // Nothing is tuned, so one network is both.
+}
+
+TEST_F(Tune, TheNetworkOnDefaultSchedulesIsTimedOnlyIfThereIsTime) {
+  ASSERT_EQ(shell("$nettune tune $model --tasks 0 --trials 2"), 0) << err;
+  const Log log = read_logs({folder / "nettune.jsonl"});
+  const std::vector<Trial>& trials = log.tasks.begin()->second.histories.begin()->second.trials;
+  ASSERT_EQ(trials.size(), 2);
+  // A second log says that the candidate is twice as fast, so the tuned network differs from the default one.
+  const Trial& candidate = trials[1];
+  const Comparison win{"win",        Comparison::Kind::retiming, candidate.key,     candidate.setting,
+                       candidate.id, candidate.incumbent,        {1, 2, 0.5, 1000}, candidate.at + 100};
+  folder.write("win.jsonl", to_line(win));
+  const std::string again = "$nettune tune $model --log nettune.jsonl --log win.jsonl --trials 0 ";
+  ASSERT_EQ(shell(again + "--time 0"), 0) << err;
+  EXPECT_TRUE(contains(out, "Measured "));
+  EXPECT_FALSE(contains(out, "default schedules"));
+  ASSERT_EQ(shell(again + "--time 1h"), 0) << err;
+  EXPECT_TRUE(contains(out, "default schedules"));
 }
 
 TEST_F(Tune, ALatencyUnderAMicrosecondIsNotShownAsZero) {
