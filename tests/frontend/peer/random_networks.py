@@ -163,19 +163,34 @@ STEPS: list[Callable[[Network], None]] = [
 
 
 def image() -> Array:
-    """Large enough for a convolution's default schedule to be Winograd's algorithm, wherever that is allowed."""
-    return normal(1, pick(24, 32, 40), between(14, 24), between(14, 24))
+    return normal(1, between(14, 24), between(14, 24), pick(32, 48, 64))
 
 
 def patchy(value: Array) -> Array:
     """With a block of zeros, where any error in a sum shows in full."""
-    value[:, :, between(0, 5) : between(9, 14), between(0, 5) : between(9, 14)] = 0
+    value[:, between(0, 5) : between(11, 14), between(0, 5) : between(11, 14)] = 0
     return value
+
+
+def channels_last(value: Array, *steps: Callable[[Network], None]) -> Network:
+    """At this size and layout, a convolution's default schedule is Winograd's algorithm wherever that is allowed."""
+    n = Network(value)
+    n.add("Transpose", n.x, perm=[0, 3, 1, 2])
+    for step in steps:
+        step(n)
+    n.add("Transpose", n.x, perm=[0, 2, 3, 1])
+    return n
 
 
 def dense_conv(n: Network, draw: Callable[..., Array]) -> None:
     size = pick(3, 3, 3, 5)
-    n.add("Conv", n.x, draw(pick(24, 32), n.shape[1], size, size), pads=[size // 2] * 4, strides=[pick(1, 1, 1, 2)] * 2)
+    n.add(
+        "Conv",
+        n.x,
+        draw(pick(32, 48, 64), n.shape[1], size, size),
+        pads=[size // 2] * 4,
+        strides=[pick(1, 1, 1, 2)] * 2,
+    )
 
 
 def carry(n: Network) -> None:
@@ -191,10 +206,11 @@ def carry(n: Network) -> None:
         )()
 
 
-def mask_meets_step() -> Network:
-    n = Network(patchy(image() > pick(0, 2)).astype(np.float32))
+def whole_conv(n: Network) -> None:
     dense_conv(n, lambda *shape: rng.integers(pick(-1, 0), 2, shape).astype(np.float32))
-    carry(n)
+
+
+def take_step(n: Network) -> None:
     sums, step = n.x, pick("Floor", "Ceil", "Sign", "Cast", "Greater", "Equal", "Where")
     if step in {"Greater", "Equal", "Where"}:
         n.add("Less" if step == "Where" else step, sums, np.asarray(pick(0, 0, 2), np.float32))
@@ -205,26 +221,32 @@ def mask_meets_step() -> Network:
     else:
         n.add(step, sums)
     n.add("Cast", n.x, to=onnx.TensorProto.FLOAT)
-    return n
+
+
+def conv_of_squares(n: Network) -> None:
+    n.add("Mul", n.x, n.x)
+    dense_conv(n, lambda *shape: np.abs(normal(*shape)))
+
+
+def take_root(n: Network) -> None:
+    n.add("Add", n.x, np.asarray(1e-12, np.float32))
+    n.add(pick("Sqrt", "Sqrt", "Log", "Reciprocal"), n.x)
+
+
+def mask_meets_step() -> Network:
+    return channels_last(patchy(image() > pick(0, 2)).astype(np.float32), whole_conv, carry, take_step)
 
 
 def squares_meet_root() -> Network:
-    n = Network(patchy(image()))
-    n.add("Mul", n.x, n.x)
-    dense_conv(n, lambda *shape: np.abs(normal(*shape)))
-    carry(n)
-    n.add("Add", n.x, np.asarray(1e-12, np.float32))
-    n.add(pick("Sqrt", "Sqrt", "Log", "Reciprocal"), n.x)
-    return n
+    return channels_last(patchy(image()), conv_of_squares, carry, take_root)
 
 
 def outlier() -> Network:
     value = image()
     value.flat[between(0, value.size - 1)] = pick(1e4, 1e6, -1e12, 1e37, np.inf, np.nan)
-    n = Network(value)
-    dense_conv(n, lambda *shape: normal(*shape) / np.prod(shape[1:]).item() ** 0.5)
-    pick(lambda _: None, transpose, cut, pad)(n)
-    return n
+    return channels_last(
+        value, lambda n: dense_conv(n, lambda *shape: normal(*shape) / np.prod(shape[1:]).item() ** 0.5)
+    )
 
 
 def mixture() -> Network:
