@@ -75,12 +75,12 @@ int64_t Array::integer(int64_t position) const {
 void Array::set_real(int64_t position, double value) {
   if (type_ == DType::f32) return write(data_, position, static_cast<float>(value));
   if (type_ == DType::f64) return write(data_, position, value);
-  if (is_half(type_)) return write(data_, position, to_half_bits(type_, static_cast<float>(value)));
+  if (is_half(type_)) return write(data_, position, to_half_bits(type_, round_to_odd(value)));
   set_integer(position, real_to_integer(type_, value));
 }
 
 void Array::set_integer(int64_t position, int64_t value) {
-  if (is_float(type_)) return set_real(position, static_cast<double>(value));
+  if (is_float(type_)) return set_real(position, integer_to_real(DType::i64, value, type_));
   switch (byte_size(type_)) {
     case 1: return write(data_, position, static_cast<uint8_t>(wrap_to(type_, value)));
     case 2: return write(data_, position, static_cast<uint16_t>(value));

@@ -1,6 +1,7 @@
 // Conversions between element types. Floats are carried in a double; all else in an int64, with uint64 as its bits.
 #pragma once
 
+#include <bit>
 #include <cmath>
 #include <cstdint>
 
@@ -8,11 +9,20 @@
 
 namespace nt {
 
+/// A float32 that rounds to half precision as the value itself does. The nearest one may be a tie that the value is
+/// not, so an inexact result is cut towards zero and has its last bit set.
+inline float round_to_odd(double value) {
+  const auto single = static_cast<float>(value);
+  if (single == value || std::isnan(value)) return single;
+  const uint32_t overshoot = std::fabs(single) > std::fabs(value) ? 1 : 0;
+  return std::bit_cast<float>((std::bit_cast<uint32_t>(single) - overshoot) | 1);
+}
+
 /// The nearest value of a float type.
 inline double round_to(DType type, double value) {
   if (type == DType::f64) return value;
-  const auto single = static_cast<float>(value);
-  return type == DType::f32 ? single : from_half_bits(type, to_half_bits(type, single));
+  if (type == DType::f32) return static_cast<float>(value);
+  return from_half_bits(type, to_half_bits(type, round_to_odd(value)));
 }
 
 /// The value of an integer type with the same low bits; for a boolean, whether it is not zero.
@@ -29,8 +39,14 @@ inline int64_t wrap_to(DType type, int64_t value) {
   }
 }
 
-inline double integer_to_real(DType from, int64_t value) {
-  return from == DType::u64 ? static_cast<double>(static_cast<uint64_t>(value)) : static_cast<double>(value);
+/// The nearest value of the float type `to`.
+inline double integer_to_real(DType from, int64_t value, DType to = DType::f64) {
+  const bool negative = value < 0 && from != DType::u64;
+  uint64_t size = negative ? -static_cast<uint64_t>(value) : value;
+  // The low bits that a double cannot hold are gathered into one that it can, so that only the last step rounds.
+  constexpr uint64_t lost = 0x7ff;
+  if (to != DType::f64 && size >> 53 != 0) size = (size | ((size & lost) + lost)) & ~lost;
+  return round_to(to, negative ? -static_cast<double>(size) : static_cast<double>(size));
 }
 
 /// Truncates and saturates; NaN gives 0.

@@ -89,7 +89,7 @@ Expr real_constant(DType type, double value) {
 }
 
 Expr integer_constant(DType type, int64_t value) {
-  if (is_float(type)) return real_constant(type, static_cast<double>(value));
+  if (is_float(type)) return real_constant(type, integer_to_real(DType::i64, value, type));
   return make({.type = type, .integer = wrap_to(type, value)});
 }
 
@@ -165,7 +165,7 @@ Expr cast(DType type, const Expr& value) {
   if (from == type) return value;
   if (!is_constant(value)) return make({.op = Op::cast, .type = type, .args = {value}});
   if (is_float(from)) return real_constant(type, value->real);
-  if (is_float(type)) return real_constant(type, integer_to_real(from, value->integer));
+  if (is_float(type)) return real_constant(type, integer_to_real(from, value->integer, type));
   return integer_constant(type, value->integer);
 }
 

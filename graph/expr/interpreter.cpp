@@ -164,7 +164,9 @@ class Batch {
           column.integers[i] = wrap_to(to, bits);
         }
       } else if (is_float(to)) {
-        column.reals[i] = round_to(to, is_float(from) ? value.reals[i] : integer_to_real(from, value.integers[i]));
+        // A float32 is carried here with more digits than it has, and those must not decide a tie.
+        column.reals[i] = is_float(from) ? round_to(to, is_half(to) ? round_to(from, value.reals[i]) : value.reals[i])
+                                         : integer_to_real(from, value.integers[i], to);
       } else {
         column.integers[i] = is_float(from) ? real_to_integer(to, value.reals[i]) : wrap_to(to, value.integers[i]);
       }

@@ -41,9 +41,20 @@ Expr narrow(DType type, const Expr& x) {
   return bitcast(type, cast(DType::u16, result | ((bits_of(x) >> 16) & 0x8000)));
 }
 
+/// A wider value as a float32 that rounds to half precision as the value itself does. The nearest one may be a tie
+/// that the value is not, so an inexact result is cut towards zero and has its last bit set.
+Expr rounded_to_odd(const Expr& value) {
+  const Expr single = cast(DType::f32, value);
+  const Expr back = cast(value.type(), single);
+  const Expr overshoots = select(below(single, 0), apply(Op::lt, {back, value}), apply(Op::lt, {value, back}));
+  const Expr odd = (bits_of(single) - cast(DType::i32, overshoots)) | word(1);
+  return select(apply(Op::eq, {back, value}), single, bitcast(DType::f32, odd));
+}
+
 Expr half_cast(DType type, const Expr& value) {
-  const Expr single = is_half(value.type()) ? widen(value) : cast(DType::f32, value);
-  return is_half(type) ? narrow(type, single) : cast(type, single);
+  if (is_half(value.type())) return is_half(type) ? narrow(type, widen(value)) : cast(type, widen(value));
+  const bool is_exact = value.type() == DType::f32 || byte_size(value.type()) < 4;
+  return narrow(type, is_exact ? cast(DType::f32, value) : rounded_to_odd(value));
 }
 
 /// Long division in float64, by digits short enough that every product and partial remainder is exact.
