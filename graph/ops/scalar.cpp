@@ -88,7 +88,9 @@ Expr power(const Expr& base, const Expr& exponent) {
       if (is_float(base.type())) return multiplied_out(1 / base, static_cast<int>(-count));
     }
     if (std::abs(count) == 0.5 && is_float(base.type())) {
-      return count > 0 ? unary(Op::sqrt, base) : 1 / unary(Op::sqrt, base);
+      const Expr root = unary(Op::sqrt, base);
+      // The root of -0 is -0 and that of -∞ is NaN, but their inverse roots are those of 0 and ∞.
+      return count > 0 ? root : select(equal(base, -infinity), constant_like(base, 0), 1 / unary(Op::abs, root));
     }
   }
   if (!is_float(base.type()) && !is_float(exponent.type())) return integer_power(base, exponent);

@@ -55,5 +55,17 @@ TEST(Cast, RoundsOnceWhereFloat32WouldMakeATie) {
   expect_exactly(cast_text("int64", 3, float32), wide, {0x1p60 + 0x1p52, -0x1p60 - 0x1p37, -0x1p63});
 }
 
+TEST(Pow, AConstantExponentIsRightAtZerosAndInfinities) {
+  const Array x = reals(DType::f32, {-0.0, 0, -endless, endless, 4});
+  for (const double exponent : {-3., -2., -1., -0.5, 0., 1., 1.5, 2., 3., 9.}) {
+    Numbers right;
+    for (const double base : x.reals()) right.push_back(std::pow(base, exponent));
+    expect_exactly(
+        fmt::format("g (float[5] x) => (float[] y) {{ p = Constant<value_float = {:.1f}>()  y = Pow(x, p) }}",
+                    exponent),
+        x, right);
+  }
+}
+
 }  // namespace
 }  // namespace nt::testing
