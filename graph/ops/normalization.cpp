@@ -55,6 +55,21 @@ Tensor batch_norm(Graph& graph, const Tensor& x, const Tensor& scale, const Tens
   });
 }
 
+std::pair<Tensor, Moments> training_batch_norm(Graph& graph, const Tensor& x, const Tensor& scale, const Tensor& bias,
+                                               double epsilon) {
+  const Moments kept = moments(graph, x, joined({0}, axis_range(2, x.rank())));
+  const Shape channels{element_count(kept.mean.shape)};
+  const auto per_channel = [&](const Tensor& parameter) {
+    require_shape(parameter, channels, "each parameter");
+    return reshape(graph, parameter, kept.mean.shape);
+  };
+  const Tensor result =
+      map_all(graph, describe("batch_norm", x),
+              {x, kept.mean, inverse_deviation(graph, kept.variance, epsilon), per_channel(scale), per_channel(bias)},
+              [](const Elements& e) { return (e[0] - e[1]) * e[2] * e[3] + e[4]; });
+  return {result, {reshape(graph, kept.mean, channels), reshape(graph, kept.variance, channels)}};
+}
+
 Normalized layer_norm(Graph& graph, const Tensor& x, const Axes& axes, const Tensor& scale,
                       const std::optional<Tensor>& bias, double epsilon, std::string_view name) {
   require_broadcasts_to(scale, x.shape, "the scale");

@@ -25,6 +25,10 @@ Tensor inverse_deviation(Graph& graph, const Tensor& variance, double epsilon);
 Tensor batch_norm(Graph& graph, const Tensor& x, const Tensor& scale, const Tensor& bias, const Moments& statistics,
                   double epsilon);
 
+/// Normalises each channel by the batch's own statistics, and gives those too, as vectors.
+std::pair<Tensor, Moments> training_batch_norm(Graph& graph, const Tensor& x, const Tensor& scale, const Tensor& bias,
+                                               double epsilon);
+
 struct Normalized {
   Tensor result;
   Tensor mean;

@@ -38,6 +38,9 @@ void fold_constants(Dataflow& flow);
 /// and so do attention's and those of a chain whose intermediates are better kept in the cache.
 std::vector<std::vector<int>> group_stages(const Dataflow& flow);
 
+/// Takes a mean around a pivot if another task subtracts it. Where its own task does, that is left to planning.
+void pivot_lone_means(Dataflow& flow, const std::vector<std::vector<int>>& groups);
+
 /// The first main operation's description and a word for each one fused with it:
 /// "conv2d 3x3 1x64x56x56 -> 64 +bias+relu". A chain names its other main operations and leaves out the rest.
 std::string name_task(const Dataflow& flow, const std::vector<int>& group);

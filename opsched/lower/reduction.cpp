@@ -40,6 +40,7 @@ class ReductionLowering {
                       find_all(term_, Op::reduce).empty()) {}
 
   void run() {
+    hoist_invariants();
     make_accumulators();
     // The innermost axes that fit the unroll count whole become straight code; the next one takes the rest of it.
     unrolled_from_ = axes_.size();
@@ -54,6 +55,16 @@ class ReductionLowering {
   }
 
  private:
+  /// An operand of the term that takes work and is the same at every step, such as a mean's pivot, is computed once.
+  void hoist_invariants() {
+    for (const Expr& operand : term_->args) {
+      const auto is_used = [&](const Var& axis) { return uses(operand, axis); };
+      if (operand->op == Op::load || operand->op == Op::constant || std::ranges::any_of(axes_, is_used)) continue;
+      if (has_lookup(operand) || !find_all(operand, Op::reduce).empty()) continue;
+      for (const Point& point : points_) evaluator_.evaluate(operand, point);
+    }
+  }
+
   Value accumulator(const Expr& initial, int lanes) {
     const ValueId start = builder_.widen(Value::of(initial), lanes);
     return builder_.effect({.kind = Kind::accumulator, .type = initial.type(), .lanes = lanes, .args = {start}});

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -64,6 +65,76 @@ TEST(Pow, AConstantExponentIsRightAtZerosAndInfinities) {
         fmt::format("g (float[5] x) => (float[] y) {{ p = Constant<value_float = {:.1f}>()  y = Pow(x, p) }}",
                     exponent),
         x, right);
+  }
+}
+
+/// `nodes` makes y from x of this shape, with `ones` and `zeros` of the given length.
+std::string normalisation(const Shape& shape, int64_t length, const std::string& nodes,
+                          const std::string& more_outputs = "") {
+  return fmt::format(
+      "g (float[{}] x) => (float[] y{}) {{ n = Constant<value_ints = [{}]>()  zeros = ConstantOfShape(n)  "
+      "ones = Exp(zeros)  {} }}",
+      fmt::join(shape, ", "), more_outputs, length, nodes);
+}
+
+const std::string spelled_out =
+    "m = ReduceMean<axes = [-1]>(x)  d = Sub(x, m)  s = Mul(d, d)  v = ReduceMean<axes = [-1]>(s)  "
+    "e = Constant<value_float = 0.00001>()  w = Add(v, e)  r = Sqrt(w)  y = Div(d, r)";
+
+TEST(Normalisation, OfEqualValuesIsZero) {
+  const auto expect_zeros = [](const Shape& shape, int64_t length, const std::string& nodes, int opset = 21,
+                               const std::string& more_outputs = "") {
+    const Graph graph = import_onnx_bytes(model_from_text(normalisation(shape, length, nodes, more_outputs), opset));
+    const Array x = Array::of_reals(DType::f32, shape, Numbers(element_count(shape), 1234.567));
+    const Numbers y = run_graph(graph, {x})[0].reals();
+    EXPECT_EQ(std::ranges::count(y, 0.0), x.size()) << nodes << " gives " << y[0];
+  };
+  expect_zeros({5, 768}, 768, "y = LayerNormalization(x, ones)");
+  expect_zeros({1, 20011}, 20011, "y = LayerNormalization(x, ones)");
+  expect_zeros({5, 768}, 768, "y, m, i = LayerNormalization(x, ones)", 21, ", float[] m, float[] i");
+  expect_zeros({2, 6, 23, 29}, 6, "y = InstanceNormalization(x, ones, zeros)");
+  expect_zeros({2, 6, 23, 29}, 6, "y = GroupNormalization<num_groups = 2>(x, ones, zeros)");
+  expect_zeros({2, 6, 23, 29}, 6, "y = MeanVarianceNormalization(x)");
+  expect_zeros({2, 6, 23, 29}, 6, "y, a, b = BatchNormalization<training_mode = 1>(x, ones, zeros, zeros, ones)");
+  expect_zeros({5, 768}, 1, spelled_out, 17);
+  expect_zeros({5, 768}, 1, spelled_out, 17, ", float[] d");
+  expect_zeros({1, 200, 5, 7}, 1, "m = ReduceMean<axes = [1]>(x)  y = Sub(x, m)", 17);
+}
+
+TEST(Normalisation, IsAccurateFarFromZeroAndBesideAnOutlier) {
+  constexpr int64_t length = 3000;
+  Array x(DType::f32, {4, length});
+  for (int64_t i = 0; i < x.size(); ++i) x.set_real(i, (i < length ? 4096 : 0) + std::sin(i) / 4);
+  x.set_real(length, 1e6);
+  x.set_real(2 * length + length / 2, -1e6);
+  x.set_real(3 * length, endless);
+  // The mean that a float32 can hold is up to 2^-12 from 4096 plus a fraction.
+  const auto expect_near = [&](const std::string& nodes, double far_tolerance) {
+    const Graph graph = import_onnx_bytes(model_from_text(normalisation(x.shape(), length, nodes)));
+    const Numbers y = run_graph(graph, {x})[0].reals(), right = interpret(graph, {x})[0].reals();
+    for (int64_t i = 0; i < 3 * length; ++i) {
+      ASSERT_NEAR(y[i], right[i], i < length ? far_tolerance : 1e-5 * std::abs(right[i])) << nodes << " at " << i;
+    }
+    return y.back();
+  };
+  EXPECT_EQ(expect_near("m = ReduceMean<axes = [1]>(x)  y = Sub(x, m)", 0x1p-11), -endless);
+  EXPECT_TRUE(std::isnan(expect_near("y = LayerNormalization(x, ones)", 0x1p-8)));
+}
+
+TEST(Normalisation, ByTheRootMeanSquareOfEqualValuesIsOne) {
+  const Array x = Array::of_reals(DType::f32, {2, 768}, Numbers(1536, 1234.567));
+  for (const Numbers& y : every_way(normalisation(x.shape(), 768, "y = RMSNormalization(x, ones)"), x)) {
+    for (const double value : y) ASSERT_NEAR(value, 1, 1e-5);
+  }
+}
+
+TEST(Exp, KeepsDenormalResultsForALogarithmToUndo) {
+  const Array x = reals(DType::f32, {0, -88, -92});
+  for (const char* op : {"Exp", "Softmax"}) {
+    for (const Numbers& y :
+         every_way(fmt::format("g (float[3] x) => (float[] y) {{ e = {}(x)  y = Log(e) }}", op), x)) {
+      for (int64_t i = 0; i < x.size(); ++i) EXPECT_NEAR(y[i], x.real(i), 1e-4) << op;
+    }
   }
 }
 

@@ -66,7 +66,6 @@ void expect_close(Op op, const std::vector<Array>& inputs, double ulps,
     bool right = std::abs(got - wanted) <= ulps * step;
     if (!std::isfinite(wanted) || wanted == 0) right = got == wanted && std::signbit(got) == std::signbit(wanted);
     if (std::isnan(wanted)) right = std::isnan(got);
-    if (op == Op::exp && single && wanted < 0x1.6ap-126) right = got == 0;
     ASSERT_TRUE(right) << to_string(op) << "(" << x << ", " << y << ") in " << to_string(result.type()) << " is " << got
                        << ", not " << wanted << " (" << (got - wanted) / step << " ulp)";
   }
@@ -93,7 +92,13 @@ void expect_close(Op op, double (*reference)(double, double), double ulps_32, do
   }
 }
 
-TEST_P(Expansion, ExpIsAccurateAndFlushesDenormals) { expect_close(Op::exp, ::exp, 1, 1); }
+TEST_P(Expansion, ExpIsAccurate) { expect_close(Op::exp, ::exp, 1, 1); }
+TEST_P(Expansion, ExpIsAccurateAmongTheDenormals) {
+  std::vector<double> x;
+  for (int step = 0; step < 2000; ++step) x.push_back(-86 - step / 100.0);
+  expect_close(Op::exp, {Array::of_reals(DType::f32, {std::ssize(x)}, x)}, 1,
+               [](double a, double) { return std::exp(a); });
+}
 TEST_P(Expansion, LogIsAccurate) { expect_close(Op::log, ::log, 2, 1); }
 TEST_P(Expansion, ErfIsAccurate) { expect_close(Op::erf, ::erf, 3, 16); }
 TEST_P(Expansion, TanhIsAccurate) { expect_close(Op::tanh, ::tanh, 2, 4); }

@@ -58,12 +58,10 @@ Values batch_normalization(Node& node) {
   const Moments running{parameter(3), parameter(4)};
   if (!node.flag("training_mode")) return {batch_norm(graph, x, parameter(1), parameter(2), running, epsilon(node))};
 
-  const Axes axes = joined({0}, axis_range(2, x.rank()));
-  const Moments kept = moments(graph, x, axes);
-  const Moments current{squeeze(graph, kept.mean, axes), squeeze(graph, kept.variance, axes)};
+  const auto [result, current] = training_batch_norm(graph, x, parameter(1), parameter(2), epsilon(node));
   const auto blend = [&](const Expr& old, const Expr& now) { return old * momentum + now * (1 - momentum); };
-  return {batch_norm(graph, x, parameter(1), parameter(2), current, epsilon(node)),
-          map(graph, "", running.mean, current.mean, blend), map(graph, "", running.variance, current.variance, blend)};
+  return {result, map(graph, "", running.mean, current.mean, blend),
+          map(graph, "", running.variance, current.variance, blend)};
 }
 
 Values layer_normalization(Node& node) {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "graph/base/error.hpp"
+#include "graph/expr/conditioning.hpp"
 #include "opsched/lower/math/terms.hpp"
 
 namespace nt {
@@ -96,6 +97,7 @@ bool needs_expansion(const Expr& expr) {
     case Op::add:
       return expr.type() == DType::f32 && math::one_plus(expr->args[0]->op) != nullptr &&
              expr->args[1]->op == Op::constant && expr->args[1]->real == 1;
+    case Op::select: return static_cast<bool>(flushed_exponent(expr));
     case Op::rem: return is_float(expr.type());
     case Op::cast: return is_half(expr.type()) || is_half(expr->args[0].type());
     default: return false;
@@ -115,6 +117,7 @@ Expr expand_math(const Expr& expr) {
     case Op::atan: return math::atan(args[0]);
     case Op::pow: return math::pow(args[0], args[1]);
     case Op::add: return math::one_plus(args[0]->op)(args[0]->args[0]);
+    case Op::select: return math::flushed_exp(flushed_exponent(expr));
     case Op::rem: return math::remainder(args[0], args[1]);
     default: return math::half_cast(expr.type(), args[0]);
   }

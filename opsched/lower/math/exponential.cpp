@@ -19,8 +19,10 @@ constexpr double ln2_low_32 = std::numbers::ln2 - ln2_high_32;
 constexpr double ln2_high_64 = 0x1.62e42feep-1;
 constexpr double ln2_low_64 = 0x1.a39ef35793c76p-33;
 
-/// Just beyond where e^x overflows float32, and where it is flushed to zero: below 2^-125.5, or about 1.7e-38.
+/// Just beyond where e^x overflows float32, and where exp_in_range gives zero: below 2^-125.5, or about 1.7e-38.
 constexpr double least_exponent = -87.3, most_exponent = 88.8;
+/// Below this, e^x rounds to zero even among float32's denormals.
+constexpr double vanishing_exponent = -104;
 
 bool is_single(const Expr& x) { return x.type() == DType::f32; }
 
@@ -30,13 +32,17 @@ Expr power_of_two(const Expr& n, int shift) {
   return bitcast(DType::f64, bits_of(n + (0x1p52 + 1023 + shift)) << 52);
 }
 
-/// For x between those exponents. As 2e^r × 2^(n-1), the top of the range overflows by itself and the bottom has a zero
-/// scale, so there is no select and no denormal.
+/// e^x / 2^(n-1) in float32, where n is x / ln 2 rounded.
+Expr exp_fraction(const Expr& x, const Expr& n) {
+  const Expr r = fma(n, -ln2_low_32, fma(n, -ln2_high_32, x));
+  return polynomial(r, {2, 2, 0.999999868, 0.333330402, 0.0833367884, 0.01673756098, 0.00276289322});
+}
+
+/// For x from the least exponent to the most. As 2e^r × 2^(n-1), the top of the range overflows by itself and the
+/// bottom has a zero scale, so there is no select and no denormal.
 Expr exp_in_range(const Expr& x) {
   const Expr n = round(x * std::numbers::log2e);
-  const Expr r = fma(n, -ln2_low_32, fma(n, -ln2_high_32, x));
-  return polynomial(r, {2, 2, 0.999999868, 0.333330402, 0.0833367884, 0.01673756098, 0.00276289322}) *
-         power_of_two(n, -1);
+  return exp_fraction(x, n) * power_of_two(n, -1);
 }
 
 /// `factor` × 2^f for f in [-½, ½], within 2 parts in 10^7.
@@ -108,9 +114,17 @@ Expr with_log_limits(const Expr& x, const Expr& value) {
 
 }  // namespace
 
+Expr flushed_exp(const Expr& x) { return exp_in_range(at_most(at_least(x, least_exponent), most_exponent)); }
+
 Expr exp(const Expr& x) {
-  return is_single(x) ? exp_in_range(at_most(at_least(x, least_exponent), most_exponent))
-                      : exp_wide({x, constant_like(x, 0)});
+  if (!is_single(x)) return exp_wide({x, constant_like(x, 0)});
+  const Expr inside = at_most(at_least(x, vanishing_exponent), most_exponent);
+  const Expr n = round(inside * std::numbers::log2e);
+  // A small result is made 2^32 too large and then scaled down, which rounds it to a denormal. An underflow is slow on
+  // some CPUs, so a result that vanishes, as under a mask, is multiplied by zero instead.
+  const Expr is_small = below(x, 0);
+  const Expr scale = select(below(x, vanishing_exponent), 0, select(is_small, 0x1p-32, constant_like(x, 1)));
+  return exp_fraction(inside, n) * power_of_two(select(is_small, n + 32, n), -1) * scale;
 }
 
 Expr log(const Expr& x) {

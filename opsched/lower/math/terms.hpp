@@ -75,6 +75,8 @@ inline Expr product_excess(const Expr& a, const Expr& b, const Expr& c) {
 Expr one_plus_exp(const Expr& x);
 Expr one_plus_erf(const Expr& x);
 Expr one_plus_tanh(const Expr& x);
+/// For float32. It gives 0 where the result would be denormal.
+Expr flushed_exp(const Expr& x);
 
 // Each takes float32 or float64.
 Expr exp(const Expr& x);
