@@ -48,7 +48,9 @@ ExternalData::Bytes ExternalData::read(std::map<std::string, std::string> entrie
   std::shared_ptr<const MappedFile>& file = files_[location];
   if (!file) file = open(location);
   const uint64_t offset = parse_size(entries["offset"], 0);
-  const uint64_t length = parse_size(entries["length"], expected);
+  // Some writers leave the length at 0, which ONNX Runtime takes as not given.
+  const uint64_t stated = parse_size(entries["length"], 0);
+  const uint64_t length = stated == 0 ? expected : stated;
   const uint64_t size = file->bytes().size();
   require(offset <= size && length <= size - offset,
           "its file {} is truncated: it has {} bytes, and {} are needed from offset {}", location, size, length,

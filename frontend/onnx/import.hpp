@@ -12,7 +12,7 @@ namespace nt {
 
 /// The operator sets whose meaning the importer knows.
 constexpr int oldest_onnx_opset = 7;
-constexpr int newest_onnx_opset = 26;
+constexpr int newest_onnx_opset = 29;
 
 /// External weights are mapped from the model's folder. Whatever cannot be imported exactly is an InputError.
 Graph import_onnx(const std::filesystem::path& path, const ImportOptions& options = {});

@@ -105,6 +105,7 @@ class Reader {
     const Shape shape(tensor.dims().begin(), tensor.dims().end());
     require(!tensor.has_segment(), "it is stored in segments, which is not supported");
     if (tensor.data_location() == proto::TensorProto::EXTERNAL) {
+      if (element_count(shape) == 0) return {type, shape};
       std::map<std::string, std::string> entries;
       for (const auto& entry : tensor.external_data()) entries[entry.key()] = entry.value();
       const auto [bytes, owner] = external_.read(entries, element_count(shape) * byte_size(type));
@@ -227,10 +228,11 @@ void require_complete(const proto::ModelProto& message, bool parsed, std::string
 DType element_type(int64_t code) {
   // In the order of their codes.
   static const std::vector<std::string_view> names{
-      "undefined", "float32",    "uint8",      "int8",         "uint16",         "int16",      "int32",
-      "int64",     "string",     "bool",       "float16",      "float64",        "uint32",     "uint64",
-      "complex64", "complex128", "bfloat16",   "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz",
-      "uint4",     "int4",       "float4e2m1", "float8e8m0",   "uint2",          "int2"};
+      "undefined",      "float32",    "uint8",          "int8",       "uint16",    "int16",
+      "int32",          "int64",      "string",         "bool",       "float16",   "float64",
+      "uint32",         "uint64",     "complex64",      "complex128", "bfloat16",  "float8e4m3fn",
+      "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4",      "int4",      "float4e2m1",
+      "float8e8m0",     "uint2",      "int2",           "float6e2m3", "float6e3m2"};
   require(code >= 0 && code < names.size(), "the element type {} is unknown", code);
   const std::optional<DType> type = parse_dtype(names[code]);
   require(type.has_value(), "the element type {} is not supported", names[code]);

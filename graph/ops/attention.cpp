@@ -38,16 +38,22 @@ Attention attention(Graph& graph, const Tensor& query, const Tensor& key, const 
   const double scale = options.scale.value_or(1 / std::sqrt(query.shape[3]));
   const Tensor products = matmul(graph, query, transpose(graph, share_heads(graph, key, heads), {0, 1, 3, 2}));
   Attention steps;
-  steps.scores = steps.biased = map(graph, "scale", products, [&](const Expr& v) { return v * scale; });
+  steps.scores = steps.capped = map(graph, "scale", products, [&](const Expr& v) { return v * scale; });
+  if (const double cap = options.softcap; cap > 0) {
+    steps.capped = map(graph, "softcap", steps.scores, [&](const Expr& v) { return unary(Op::tanh, v / cap) * cap; });
+  }
+  steps.biased = steps.capped;
   if (options.bias) {
     require_broadcasts_to(*options.bias, products.shape, "the mask");
-    steps.biased = map(graph, "mask", steps.scores, *options.bias, std::plus<>());
+    steps.biased = map(graph, "mask", steps.capped, *options.bias, [&](const Expr& score, const Expr& bias) {
+      // A hidden row is zero even if its query is padding that is not finite.
+      return options.hides_rows ? select(equal(bias, -infinity), bias, score + bias) : score + bias;
+    });
   }
-  steps.capped = steps.biased;
-  if (const double cap = options.softcap; cap > 0) {
-    steps.capped = map(graph, "softcap", steps.biased, [&](const Expr& v) { return unary(Op::tanh, v / cap) * cap; });
-  }
-  steps.weights = softmax(graph, steps.capped, {3});
+  const DType type = options.softmax_type.value_or(query.type);
+  const Tensor logits = convert(graph, convert(graph, steps.biased, type), is_half(type) ? DType::f32 : type);
+  const Tensor weights = options.hides_rows ? masked_softmax(graph, logits, {3}) : softmax(graph, logits, {3});
+  steps.weights = convert(graph, convert(graph, weights, type), query.type);
   steps.result = matmul(graph, convert(graph, steps.weights, value.type), share_heads(graph, value, heads));
   return steps;
 }

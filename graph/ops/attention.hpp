@@ -12,16 +12,18 @@ Tensor split_heads(Graph& graph, const Tensor& x, int64_t heads);
 Tensor merge_heads(Graph& graph, const Tensor& x);
 
 struct AttentionOptions {
-  std::optional<double> scale;  ///< By default 1 / √features.
-  std::optional<Tensor> bias;   ///< Broadcasts to the scores.
-  double softcap = 0;           ///< If positive, the biased scores are squeezed into ±softcap.
+  std::optional<double> scale;        ///< By default 1 / √features.
+  std::optional<Tensor> bias;         ///< Broadcasts to the scores.
+  double softcap = 0;                 ///< If positive, the scores are squeezed into ±softcap before the bias is added.
+  bool hides_rows = false;            ///< The bias may be -∞ for all of a query's keys. That query's result is zero.
+  std::optional<DType> softmax_type;  ///< What the softmax takes and gives, if not the queries' type.
 };
 
 /// The steps on the way are (batch, head, query, key).
 struct Attention {
   Tensor scores;
-  Tensor biased;
   Tensor capped;
+  Tensor biased;
   Tensor weights;
   Tensor result;
 };

@@ -145,4 +145,20 @@ Tensor einsum(Graph& graph, std::string_view equation, const std::vector<Tensor>
   return contract(graph, factors, output).tensor;
 }
 
+Tensor grouped_matmul(Graph& graph, const Tensor& x, const Tensor& weights, const Tensor& groups,
+                      const std::optional<Tensor>& bias) {
+  require(x.rank() == 2 && weights.rank() == 3 && groups.rank() == 2 && x.shape[1] == weights.shape[1] &&
+              x.shape[0] == groups.shape[0],
+          "an input of shape {}, weights of shape {} and group indices of shape {} do not fit each other",
+          to_string(x.shape), to_string(weights.shape), to_string(groups.shape));
+  if (bias) require_shape(*bias, {weights.shape[0], weights.shape[2]}, "the bias");
+  const std::string label = fmt::format("grouped_matmul {} x {}", to_string(x.shape), to_string(weights.shape));
+  return graph.compute(label, joined(groups.shape, {weights.shape[2]}), [&](const Indices& i) {
+    const Index group = lookup(load(groups, {i[0], i[1]}), weights.shape[0]);
+    const Var k = fresh_var(x.shape[1]);
+    const Expr sum = reduce(Reducer::sum, {k}, load(x, {i[0], k}) * load(weights, {group, k, i[2]}));
+    return bias ? sum + load(*bias, {group, i[2]}) : sum;
+  });
+}
+
 }  // namespace nt::ops

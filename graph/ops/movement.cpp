@@ -232,15 +232,16 @@ Tensor depth_to_space(Graph& graph, const Tensor& x, int64_t block, bool channel
   });
 }
 
-Tensor space_to_depth(Graph& graph, const Tensor& x, int64_t block) {
+Tensor space_to_depth(Graph& graph, const Tensor& x, int64_t block, bool channel_major) {
   require_rank(x, 4, "the input");
   require(block > 0 && x.shape[2] % block == 0 && x.shape[3] % block == 0, "{} does not form blocks of size {}",
           to_string(x.shape), block);
   const int64_t channels = x.shape[1];
   const Shape shape{x.shape[0], element_count({channels, block, block}), x.shape[2] / block, x.shape[3] / block};
   return view(graph, x, shape, [&](const Indices& i) {
-    const Index cell = i[1] / channels;
-    return Indices{i[0], i[1] % channels, i[2] * block + cell / block, i[3] * block + cell % block};
+    const Index cell = channel_major ? i[1] % (block * block) : i[1] / channels;
+    const Index channel = channel_major ? i[1] / (block * block) : i[1] % channels;
+    return Indices{i[0], channel, i[2] * block + cell / block, i[3] * block + cell % block};
   });
 }
 

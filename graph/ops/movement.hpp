@@ -45,6 +45,6 @@ Index table_index(Graph& graph, const std::vector<int64_t>& table, const Index& 
 
 /// On NCHW. With `channel_major` the channel axis is (channel, row, column), else (row, column, channel).
 Tensor depth_to_space(Graph& graph, const Tensor& x, int64_t block, bool channel_major);
-Tensor space_to_depth(Graph& graph, const Tensor& x, int64_t block);
+Tensor space_to_depth(Graph& graph, const Tensor& x, int64_t block, bool channel_major = false);
 
 }  // namespace nt::ops

@@ -17,6 +17,17 @@ Tensor softmax(Graph& graph, const Tensor& x, const Axes& axes) {
   return map(graph, describe("softmax", x), growth, reduce_axes(graph, growth, axes, {}), std::divides<>());
 }
 
+Tensor masked_softmax(Graph& graph, const Tensor& x, const Axes& axes) {
+  // Only such a row has a maximum below the lowest finite value, or a sum below 1.
+  const auto at_least = [](double bound) { return [=](const Expr& v) { return maximum(v, constant_like(v, bound)); }; };
+  const double lowest =
+      x.type == DType::f64 ? std::numeric_limits<double>::lowest() : std::numeric_limits<float>::lowest();
+  const Tensor top = reduce_axes(graph, x, axes, {.reducer = Reducer::max, .after = at_least(lowest)});
+  const Tensor growth = map(graph, "", x, top, exp_of_difference);
+  return map(graph, describe("softmax", x), growth, reduce_axes(graph, growth, axes, {.after = at_least(1)}),
+             std::divides<>());
+}
+
 Tensor log_softmax(Graph& graph, const Tensor& x, const Axes& axes) {
   const Tensor top = reduce_axes(graph, x, axes, {.reducer = Reducer::max});
   const Tensor sum = reduce_axes(graph, map(graph, "", x, top, exp_of_difference), axes, {});

@@ -9,6 +9,8 @@
 namespace nt::ops {
 
 Tensor softmax(Graph& graph, const Tensor& x, const Axes& axes);
+/// A softmax that gives zeros, and not NaN, where all of a row is -∞.
+Tensor masked_softmax(Graph& graph, const Tensor& x, const Axes& axes);
 Tensor log_softmax(Graph& graph, const Tensor& x, const Axes& axes);
 
 /// Both keep the reduced axes, with extent 1.

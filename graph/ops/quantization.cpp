@@ -17,12 +17,15 @@ Expr parameter(const Graph& graph, const Tensor& values, const Tensor& x, const 
 
 }  // namespace
 
-Tensor quantize(Graph& graph, const Tensor& x, const Quantization& how) {
+Tensor quantize(Graph& graph, const Tensor& x, const Quantization& how, DType precision) {
   require(is_integer(how.zero.type), "cannot quantise to {}", to_string(how.zero.type));
-  const DType real = is_float(how.scale.type) ? how.scale.type : DType::f32;
+  require(is_float(precision), "the precision must be a float type, not {}", to_string(precision));
+  const DType real = is_half(precision) ? DType::f32 : precision;
+  const auto rounded = [&](const Expr& value) { return cast(real, cast(precision, value)); };
   // A stage of its own, so that the quotient is rounded to its type first: that decides which values are ties.
   const Tensor steps = graph.compute("", x.shape, [&](const Indices& i) {
-    return cast(real, load(x, i)) / cast(real, parameter(graph, how.scale, x, how, i));
+    const Expr quotient = rounded(load(x, i)) / rounded(parameter(graph, how.scale, x, how, i));
+    return rounded(quotient);
   });
   return graph.compute("quantize", x.shape, [&](const Indices& i) {
     return cast(how.zero.type, unary(Op::round, load(steps, i)) + cast(real, parameter(graph, how.zero, x, how, i)));

@@ -14,8 +14,8 @@ struct Quantization {
   int64_t block = 0;
 };
 
-/// Rounds halves to even, and saturates.
-Tensor quantize(Graph& graph, const Tensor& x, const Quantization& how);
+/// Divides in the float type `precision`, rounds halves to even, and saturates.
+Tensor quantize(Graph& graph, const Tensor& x, const Quantization& how, DType precision);
 /// The result has the type of the scale.
 Tensor dequantize(Graph& graph, const Tensor& x, const Quantization& how);
 /// The uint8 quantisation that spans x's values and zero.

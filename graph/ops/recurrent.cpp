@@ -80,8 +80,7 @@ class Stepper {
 void check(const Tensor& x, const RecurrentLayer& layer, const RecurrentState& state) {
   require_rank(x, 3, "the input");
   require_rank(layer.state_weights, 2, "the recurrence weights");
-  require(x.shape[0] > 0 && x.shape[0] <= most_steps, "a sequence must have 1 to {} steps, not {}", most_steps,
-          x.shape[0]);
+  require(x.shape[0] <= most_steps, "a sequence may have {} steps, not {}", most_steps, x.shape[0]);
   const int64_t size = layer.state_weights.shape[1];
   const int64_t rows = gate_count(layer.cell) * size;
   require_shape(layer.input_weights, {rows, x.shape[2]}, "a direction's input weights");
@@ -102,6 +101,7 @@ RecurrentResult recurrent(Graph& graph, const Tensor& x, const RecurrentLayer& l
   const int64_t duration = x.shape[0];
   const Tensor driven = add_bias(graph, linear(graph, x, layer.input_weights), layer.input_bias);
   const Tensor silence = zeros(graph, x.type, state.hidden.shape);
+  if (duration == 0) return {zeros(graph, x.type, joined({0}, silence.shape)), {silence, silence}};
   Stepper stepper(graph, layer);
   std::vector<Tensor> steps(duration);
   for (int64_t done = 0; done < duration; ++done) {
@@ -120,6 +120,13 @@ RecurrentResult recurrent(Graph& graph, const Tensor& x, const RecurrentLayer& l
     state.hidden = unless_over(next.hidden, state.hidden);
     if (layer.cell == Cell::lstm) state.memory = unless_over(next.memory, state.memory);
   }
+  const auto unless_empty = [&](const Tensor& last) {
+    return graph.compute("", last.shape, [&](const Indices& i) {
+      return select(equal(load(*lengths, {i[0]}), 0), load(silence, i), load(last, i));
+    });
+  };
+  if (lengths) state.hidden = unless_empty(state.hidden);
+  if (lengths && layer.cell == Cell::lstm) state.memory = unless_empty(state.memory);
   return {stack(graph, steps, 0), state};
 }
 

@@ -39,6 +39,7 @@ struct RecurrentResult {
 };
 
 /// x is (time, batch, input). Beyond a batch entry's length its state stands still, and its outputs are zero.
+/// An entry of length 0 has a last state of zero, whatever its first.
 RecurrentResult recurrent(Graph& graph, const Tensor& x, const RecurrentLayer& layer, RecurrentState state,
                           const std::optional<Tensor>& lengths);
 

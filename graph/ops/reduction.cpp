@@ -135,6 +135,23 @@ Tensor scan(Graph& graph, const Tensor& x, int64_t axis, Reducer reducer, bool e
   return result;
 }
 
+Tensor running_log_sum_exp(Graph& graph, const Tensor& x, int64_t axis) {
+  const int along = resolve_axis(axis, x.rank());
+  require(is_float(x.type), "the input must be floats, not {}", to_string(x.type));
+  // No one shift suits every prefix, so pairs of results are joined, each with a shift of its own.
+  Tensor result = x;
+  for (int64_t stride = 1; stride < x.shape[along]; stride *= 2) {
+    result = graph.compute("cumulative_log_sum_exp " + to_string(x.shape), x.shape, [&](const Indices& i) {
+      const Expr own = load(result, i);
+      const Expr earlier = load(result, with(i, along, i[along] - stride), real_constant(x.type, -infinity));
+      const Expr high = maximum(own, earlier);
+      return select(below(unary(Op::abs, high), infinity),
+                    high + log_one_plus(unary(Op::exp, minimum(own, earlier) - high)), high);
+    });
+  }
+  return result;
+}
+
 Ranking top_k(Graph& graph, const Tensor& x, int64_t axis, int64_t k, bool largest) {
   const int along = resolve_axis(axis, x.rank());
   const int64_t extent = x.shape[along];

@@ -23,6 +23,8 @@ Tensor find_extreme(Graph& graph, const Tensor& x, int64_t axis, Reducer reducer
 
 /// Running sums or products. An exclusive one leaves each element out of its own result.
 Tensor scan(Graph& graph, const Tensor& x, int64_t axis, Reducer reducer, bool exclusive, bool reverse);
+/// The logarithm of the running sum of e^x.
+Tensor running_log_sum_exp(Graph& graph, const Tensor& x, int64_t axis);
 
 struct Ranking {
   Tensor values;

@@ -12,6 +12,12 @@ namespace {
 /// Filters up to this wide are written out, so that they fuse like elementwise operators.
 constexpr int64_t widest_unrolled_filter = 4;
 
+double source_at(const ResizeAxis& along, int64_t position) {
+  const double source = along.source(position);
+  require(std::isfinite(source), "a coordinate is not finite");
+  return source;
+}
+
 int64_t nearest_position(double source, Rounding rounding, int64_t extent) {
   double position = rounding == Rounding::ceil ? std::ceil(source) : std::floor(source);
   if (rounding == Rounding::half_down) position = std::ceil(source - 0.5);
@@ -24,8 +30,9 @@ Tensor resize_nearest(Graph& graph, const std::string& label, const Tensor& x, c
   return graph.compute(label, shape, [&](Indices i) {
     for (const ResizeAxis& along : axes) {
       std::vector<int64_t> table;
-      for (const double source : along.sources)
-        table.push_back(nearest_position(source, rounding, x.shape[along.axis]));
+      for (int64_t k = 0; k < along.extent; ++k) {
+        table.push_back(nearest_position(source_at(along, k), rounding, x.shape[along.axis]));
+      }
       i[along.axis] = table_index(graph, table, i[along.axis], x.shape[along.axis]);
     }
     return load(x, i);
@@ -37,18 +44,27 @@ double filter_weight(double distance, const ResizeOptions& options) {
   return cubic_weight(real_constant(DType::f64, distance), options.cubic_sharpness)->real;
 }
 
+/// Below 1 where the filter is widened.
+double filter_squeeze(const ResizeAxis& along, const ResizeOptions& options) {
+  return options.antialias ? std::min(along.scale, 1.0) : 1;
+}
+
+/// The taps on each side of a coordinate.
+int64_t filter_reach(const ResizeAxis& along, const ResizeOptions& options) {
+  const double reach = (options.interpolation == Interpolation::linear ? 1 : 2) / filter_squeeze(along, options);
+  return static_cast<int64_t>(std::ceil(reach));
+}
+
 Tensor filter_axis(Graph& graph, const std::string& label, const Tensor& x, const ResizeAxis& along,
                    const ResizeOptions& options) {
   const int64_t extent = x.shape[along.axis];
-  const double squeeze = options.antialias ? std::min(along.scale, 1.0) : 1;
-  const auto reach =
-      static_cast<int64_t>(std::ceil((options.interpolation == Interpolation::linear ? 1 : 2) / squeeze));
-  const Shape table_shape{std::ssize(along.sources), 2 * reach};
-  require_table(table_shape, "the resized axis");
+  const double squeeze = filter_squeeze(along, options);
+  const int64_t reach = filter_reach(along, options);
+  const Shape table_shape{along.extent, 2 * reach};
   std::vector<int64_t> positions;
   std::vector<double> weights;
-  for (const double given : along.sources) {
-    const double source = std::clamp(given, -1.0, static_cast<double>(extent));
+  for (int64_t position = 0; position < along.extent; ++position) {
+    const double source = std::clamp(source_at(along, position), -1.0, static_cast<double>(extent));
     const int64_t first = static_cast<int64_t>(std::floor(source)) - reach + 1;
     double total = 0;
     for (int64_t tap = first; tap < first + 2 * reach; ++tap) {
@@ -78,7 +94,10 @@ Tensor filter_axis(Graph& graph, const std::string& label, const Tensor& x, cons
 
 Tensor extrapolate(Graph& graph, const Tensor& resized, const ResizeAxis& along, int64_t extent, double value) {
   std::vector<int64_t> inside;
-  for (const double source : along.sources) inside.push_back(source >= 0 && source <= static_cast<double>(extent - 1));
+  for (int64_t position = 0; position < along.extent; ++position) {
+    const double source = source_at(along, position);
+    inside.push_back(source >= 0 && source <= static_cast<double>(extent - 1));
+  }
   if (std::ranges::count(inside, 0) == 0) return resized;
   const Tensor table = graph.constant(Array::of_integers(DType::boolean, {std::ssize(inside)}, inside));
   return graph.compute("", resized.shape, [&](const Indices& i) {
@@ -96,17 +115,18 @@ Expr cubic_weight(const Expr& distance, double sharpness) {
 
 Tensor resize(Graph& graph, const Tensor& x, const std::vector<ResizeAxis>& axes, const ResizeOptions& options) {
   Shape shape = x.shape;
-  for (const ResizeAxis& along : axes) {
-    shape[along.axis] = std::ssize(along.sources);
-    require(std::ranges::all_of(along.sources, [](double v) { return std::isfinite(v); }),
-            "a coordinate is not finite");
-  }
+  for (const ResizeAxis& along : axes) shape[along.axis] = along.extent;
   if (element_count(shape) == 0) return zeros(graph, x.type, shape);
   require(element_count(x.shape) > 0, "an empty tensor cannot be enlarged");
   if (axes.empty()) return x;
+  const bool is_nearest = options.interpolation == Interpolation::nearest;
+  for (const ResizeAxis& along : axes) {
+    require_table(is_nearest ? Shape{along.extent} : Shape{along.extent, 2 * filter_reach(along, options)},
+                  "the resized axis");
+  }
   const std::string label = fmt::format("resize {} -> {}", to_string(x.shape), to_string(shape));
   Tensor result = x;
-  if (options.interpolation == Interpolation::nearest) {
+  if (is_nearest) {
     result = resize_nearest(graph, label, x, axes, shape, options.rounding);
   } else {
     require(is_float(x.type), "interpolating {} is not supported: its rounding is not specified", to_string(x.type));

@@ -10,8 +10,9 @@ enum class Rounding : uint8_t { half_down, half_up, floor, ceil };
 
 struct ResizeAxis {
   int axis = 0;
-  std::vector<double> sources;  ///< For each output position, its coordinate in the input.
-  double scale = 1;             ///< Output positions for each input position.
+  int64_t extent = 0;                     ///< Of the output.
+  std::function<double(int64_t)> source;  ///< An output position's coordinate in the input.
+  double scale = 1;                       ///< Output positions for each input position.
 };
 
 struct ResizeOptions {

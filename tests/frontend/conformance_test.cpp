@@ -116,22 +116,24 @@ Tally check_cases(const fs::path& root) {
   return tally;
 }
 
+/// Runs a script of peer/, which writes cases into the folder that it is given, and checks those.
+Tally check_written_cases(std::string_view script, std::string_view options = "") {
+  const ScratchFolder cases;
+  const std::string command = fmt::format("'{}' -B '{}/tests/frontend/peer/{}' '{}' {}", std::getenv("NETTUNE_PYTHON"),
+                                          NETTUNE_SOURCE_DIR, script, cases.path.string(), options);
+  EXPECT_EQ(std::system(command.c_str()), 0);
+  return check_cases(cases.path);
+}
+
 TEST(Conformance, OnnxNodeTestsPassOrAreRefused) {
-  const char* data = std::getenv("NETTUNE_ONNX_TEST_DATA");
-  if (!data) GTEST_SKIP() << "set NETTUNE_ONNX_TEST_DATA to the onnx Python package's backend/test/data folder";
-  const fs::path root(data);
-  EXPECT_GE(check_cases(fs::exists(root / "node") ? root / "node" : root).passed, 1150);
+  if (!std::getenv("NETTUNE_PYTHON")) GTEST_SKIP() << "set NETTUNE_PYTHON to a Python that has onnx";
+  EXPECT_GE(check_written_cases("write_node_tests.py").passed, 1150);
 }
 
 TEST(Conformance, HardCasesAndRandomNodesAgreeWithOnnxRuntime) {
-  const char* python = std::getenv("NETTUNE_PYTHON");
-  if (!python) GTEST_SKIP() << "set NETTUNE_PYTHON to a Python that has onnx and onnxruntime";
-  const ScratchFolder cases;
+  if (!std::getenv("NETTUNE_PYTHON")) GTEST_SKIP() << "set NETTUNE_PYTHON to a Python that has onnx and onnxruntime";
   const char* networks = std::getenv("NETTUNE_TEST_SEEDS");
-  const std::string command = fmt::format("'{}' -B '{}/tests/frontend/peer/write_cases.py' '{}' --networks {}", python,
-                                          NETTUNE_SOURCE_DIR, cases.path.string(), networks ? networks : "150");
-  ASSERT_EQ(std::system(command.c_str()), 0);
-  const Tally tally = check_cases(cases.path);
+  const Tally tally = check_written_cases("write_cases.py", fmt::format("--networks {}", networks ? networks : "150"));
   EXPECT_GT(tally.passed, 0);
   EXPECT_EQ(tally.refused, 0);
 }

@@ -105,6 +105,20 @@ TEST(Weights, ExternalOnesAreReadFromTheModelsFolderOnly) {
   }
 }
 
+TEST(Weights, AnExternalLengthOfZeroIsNoLength) {
+  const ScratchFolder folder;
+  folder.write("w.bin", std::string("\x01\x00\x02\x00\x03\x00", 6));
+  const auto values = [&](const std::string& count, const std::string& location) {
+    const std::string bytes = with_weights("data_type: 5 dims: " + count +
+                                           " data_location: EXTERNAL external_data { key: 'location' value: '" +
+                                           location + "' } external_data { key: 'length' value: '0' }");
+    return interpret(load_model_file(folder.write("m.onnx", bytes)), {})[0].reals();
+  };
+  EXPECT_EQ(values("2", "w.bin"), (Reals{1, 2}));
+  EXPECT_EQ(values("0", "never_written.bin"), Reals{});
+  EXPECT_TRUE(refuses([&] { values("4", "w.bin"); }, {"w.bin is truncated"}));
+}
+
 const std::string symbolic =
     "g (float[batch, sequence] a, float[batch, 1] b) => (float[batch, sequence] y) { y = Add(a, b) }";
 
@@ -157,7 +171,7 @@ TEST(Refusal, NamesWhatIsWrongWithAGraph) {
   EXPECT_TRUE(refuses(body("r = Constant<value_ints = [4611686018427387904]>()  y = Tile(x, r)"), {"(Tile)"}));
   EXPECT_TRUE(refuses(body("i = Constant<value_ints = [0, 2]>()  y = Gather(x, i)"), {"index 2 is out of range"}));
   EXPECT_TRUE(refuses(relu, {"operator set 6"}, {}, 6));
-  EXPECT_TRUE(refuses(relu, {"operator set 27"}, {}, 27));
+  EXPECT_TRUE(refuses(relu, {"operator set 30"}, {}, 30));
 }
 
 TEST(Import, AnIndexOutOfRangeIsAnErrorAtRunTime) {

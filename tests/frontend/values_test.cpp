@@ -3,8 +3,10 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
+#include <map>
 
 #include "tests/frontend/harness.hpp"
 
@@ -136,6 +138,67 @@ TEST(Exp, KeepsDenormalResultsForALogarithmToUndo) {
       for (int64_t i = 0; i < x.size(); ++i) EXPECT_NEAR(y[i], x.real(i), 1e-4) << op;
     }
   }
+}
+
+TEST(QuantizeLinear, DividesInThePrecisionOfItsScale) {
+  // As a float16, 0.1 is 0.0999755859375. 0.25 and 0.449951171875 are then a little over 2.5 and 4.5 steps, but the
+  // nearest float16 to each quotient is the tie, which goes to the even number.
+  const auto text = [](const char* type, const char* attributes) {
+    return fmt::format(
+        "g ({0}[2] x) => (uint8[] y) {{ t = Constant<value_float = 0.0999755859375>()  s = CastLike(t, x)  "
+        "y = QuantizeLinear{1}(x, s) }}",
+        type, attributes);
+  };
+  const Numbers x{0.25, 0.449951171875};
+  expect_exactly(text("float16", ""), reals(DType::f16, x), {2, 4});
+  expect_exactly(text("float", "<precision = 10>"), reals(DType::f32, x), {2, 4});
+  expect_exactly(text("float", "<precision = 16>"), reals(DType::f32, x), {2, 4});
+  expect_exactly(text("float16", "<precision = 1>"), reals(DType::f16, x), {3, 5});
+  expect_exactly(text("float", ""), reals(DType::f32, x), {3, 5});
+}
+
+TEST(Mod, OfFloatsHasTheSignOfTheDivisorEvenWhenZero) {
+  const auto text = [](const char* divisor) {
+    return fmt::format("g (float[4] x) => (float[] y) {{ d = Constant<value_float = {}>()  y = Mod(x, d) }}", divisor);
+  };
+  const Array x = reals(DType::f32, {-0.0, 4, -4, -0.5});
+  expect_exactly(text("2.0"), x, {0, 0, 0, 1.5}, 28);
+  expect_exactly(text("-2.0"), x, {-0.0, -0.0, -0.0, -0.5}, 28);
+}
+
+TEST(Resize, ToASizeTakesTheNearestPixelOfExactArithmetic) {
+  for (const auto& [from, to] : {std::pair<int64_t, int64_t>{20, 6}, {26, 64}, {14, 46}, {7, 21}, {2, 82}, {49, 15}}) {
+    Array x(DType::f32, {from});
+    for (int64_t i = 0; i < from; ++i) x.set_integer(i, i);
+    // Each coordinate is (slope × position + offset) / divisor.
+    const std::map<std::string, std::array<int64_t, 3>> modes{{"half_pixel", {2 * from, from - to, 2 * to}},
+                                                              {"half_pixel_symmetric", {2 * from, from - to, 2 * to}},
+                                                              {"asymmetric", {from, 0, to}},
+                                                              {"align_corners", {from - 1, 0, to - 1}}};
+    for (const auto& [mode, line] : modes) {
+      const auto [slope, offset, divisor] = line;
+      const std::map<std::string, int64_t> roundings{
+          {"floor", 0}, {"ceil", 2 * divisor - 1}, {"round_prefer_floor", divisor - 1}, {"round_prefer_ceil", divisor}};
+      for (const auto& [rounding, lift] : roundings) {
+        const std::string text = fmt::format(
+            R"(g (float[{}] x) => (float[] y) {{ n = Constant<value_ints = [{}]>()
+               y = Resize<coordinate_transformation_mode = "{}", nearest_mode = "{}">(x, , , n) }})",
+            from, to, mode, rounding);
+        Numbers right;
+        for (int64_t i = 0; i < to; ++i) {
+          right.push_back(
+              x.real(std::clamp<int64_t>(floor_div(2 * (slope * i + offset) + lift, 2 * divisor), 0, from - 1)));
+        }
+        EXPECT_EQ(interpret(import_onnx_bytes(model_from_text(text, 19)), {x})[0].reals(), right) << text;
+      }
+    }
+  }
+}
+
+TEST(Resize, KeepsAnExtentThatFloat32CannotHold) {
+  const Graph graph = import_onnx_bytes(model_from_text(
+      "g (float[16777219] x) => (float[] y) { n = Constant<value_ints = [16777217]>()  y = Resize(x, , , n) }"));
+  EXPECT_EQ(graph.outputs()[0].tensor.shape, Shape{16777217});
 }
 
 }  // namespace

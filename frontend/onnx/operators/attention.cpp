@@ -24,51 +24,80 @@ Tensor after_past(Node& node, int past, const Tensor& recent) {
   return node.has_input(past) ? concat(node.graph, {node.input(past), recent}, 2) : recent;
 }
 
-/// The mask, causality and the keys' lengths, as one term to add to the scores.
-std::optional<Tensor> score_bias(Node& node, const Tensor& query, int64_t keys, int64_t past_keys) {
-  Graph& graph = node.graph;
-  const auto hide_unless = [&](const Expr& seen) {
-    return select(seen, real_constant(query.type, 0), real_constant(query.type, -infinity));
-  };
-  std::optional<Tensor> bias;
-  const auto add = [&](const Tensor& term) { bias = bias ? map(graph, "", *bias, term, std::plus<>()) : term; };
-  if (node.has_input(3)) {
-    const Tensor& given = node.input(3);
-    const Tensor mask =
-        given.type == DType::boolean ? map(graph, "", given, hide_unless) : convert(graph, given, query.type);
-    // From operator set 24, a mask may leave out the last keys, which hides them.
-    Shape missing(mask.rank(), 0);
-    if (node.opset >= 24 && mask.rank() > 0) missing.back() = std::max<int64_t>(0, keys - mask.shape.back());
-    add(pad(graph, mask, Shape(mask.rank(), 0), missing, PadMode::constant, real_constant(query.type, -infinity)));
-  }
-  if (node.flag("is_causal")) {
-    add(graph.compute("", {query.shape[2], keys}, [&](const Indices& i) {
-      return hide_unless(in_range(i[0] + past_keys - i[1], query.shape[2] + past_keys));
-    }));
-  }
-  if (node.has_input(6)) {
-    require_shape(node.input(6), {query.shape[0]}, "nonpad_kv_seqlen");
-    add(graph.compute("", {query.shape[0], 1, 1, keys}, [&](const Indices& i) {
-      return hide_unless(less(index_value(i[3]), load(node.input(6), {i[0]})));
-    }));
-  }
-  return bias;
+/// How many keys before and after its own position a query sees. A negative number is no bound.
+struct Reach {
+  int64_t before = -1;
+  int64_t after = -1;
+};
+
+Reach read_reach(Node& node) {
+  Reach reach;
+  if (node.opset >= 25) reach = {node.integer("left_window_size", -1), node.integer("right_window_size", -1)};
+  require(reach.before >= -1 && reach.after >= -1, "a window's size must be -1 or more");
+  if (node.flag("is_causal")) reach.after = 0;
+  return reach;
+}
+
+Expr hide_unless(const Expr& seen, DType type) {
+  return select(seen, real_constant(type, 0), real_constant(type, -infinity));
+}
+
+Tensor mask_bias(Node& node, DType type, int64_t keys) {
+  const Tensor& given = node.input(3);
+  const Tensor mask = given.type == DType::boolean
+                          ? map(node.graph, "", given, [&](const Expr& seen) { return hide_unless(seen, type); })
+                          : convert(node.graph, given, type);
+  // From operator set 24, a mask may leave out the last keys, which hides them.
+  Shape missing(mask.rank(), 0);
+  if (node.opset >= 24 && mask.rank() > 0) missing.back() = std::max<int64_t>(0, keys - mask.shape.back());
+  return pad(node.graph, mask, Shape(mask.rank(), 0), missing, PadMode::constant, real_constant(type, -infinity));
+}
+
+/// Hides the keys that are out of a query's reach, and those that only pad a cache. The queries follow the past keys;
+/// in a padded cache they are the last of the real ones.
+std::optional<Tensor> position_bias(Node& node, const Tensor& query, const Reach& reach, int64_t keys,
+                                    int64_t past_keys) {
+  const std::optional<Tensor> lengths = node.optional_input(6);
+  const bool is_bounded = reach.before >= 0 || reach.after >= 0;
+  if (!lengths && !is_bounded) return std::nullopt;
+  if (lengths) require_shape(*lengths, {query.shape[0]}, "nonpad_kv_seqlen");
+  const int64_t queries = query.shape[2];
+  const Shape shape = lengths ? Shape{query.shape[0], 1, is_bounded ? queries : 1, keys} : Shape{queries, keys};
+  return node.graph.compute("", shape, [&](const Indices& i) {
+    const Index length = lengths ? lookup(load(*lengths, {i[0]}), keys + 1) : keys;
+    const Index position = i[i.size() - 2] + (lengths ? length - queries : past_keys);
+    const auto is_at_most = [](const Index& a, int64_t b) { return apply(Op::le, {index_value(a), index_value(b)}); };
+    Expr seen = is_at_most(i.back() - length, -1);
+    if (reach.before >= 0) seen = both(seen, is_at_most(position - i.back(), reach.before));
+    if (reach.after >= 0) seen = both(seen, is_at_most(i.back() - position, reach.after));
+    return hide_unless(seen, query.type);
+  });
 }
 
 Values attention_node(Node& node) {
+  require(node.has_input(4) == node.has_input(5), "past_key and past_value must be given together");
+  require(!node.has_input(4) || !node.has_input(6), "nonpad_kv_seqlen and past_key cannot both be given");
   const Tensor query = with_heads(node, 0, "q_num_heads");
   const Tensor recent_keys = with_heads(node, 1, "kv_num_heads");
   const Tensor keys = after_past(node, 4, recent_keys);
   const Tensor values = after_past(node, 5, with_heads(node, 2, "kv_num_heads"));
-  if (node.has("softmax_precision")) {
-    require(byte_size(element_type(node.integer("softmax_precision"))) <= byte_size(query.type),
-            "a softmax in float64 on narrower inputs is not supported");
+  const Reach reach = read_reach(node);
+  AttentionOptions options{
+      .bias = position_bias(node, query, reach, keys.shape[2], keys.shape[2] - recent_keys.shape[2]),
+      .softcap = node.real("softcap", 0),
+      .hides_rows = node.has_input(3) || node.has_input(6) || reach.before >= 0};
+  if (node.has_input(3)) {
+    const Tensor mask = mask_bias(node, query.type, keys.shape[2]);
+    options.bias = options.bias ? map(node.graph, "", mask, *options.bias, std::plus<>()) : mask;
   }
-  AttentionOptions options{.bias = score_bias(node, query, keys.shape[2], keys.shape[2] - recent_keys.shape[2]),
-                           .softcap = node.real("softcap", 0)};
   if (node.has("scale")) options.scale = node.real("scale", 1);
+  if (node.has("softmax_precision")) {
+    const DType type = element_type(node.integer("softmax_precision"));
+    require(is_float(type), "softmax_precision must be a float type, not {}", to_string(type));
+    if (type != node.value(0).type) options.softmax_type = type;
+  }
   const Attention steps = attention(node.graph, query, keys, values, options);
-  const std::vector<Tensor> shown{steps.scores, steps.biased, steps.capped, steps.weights};
+  const std::vector<Tensor> shown{steps.scores, steps.capped, steps.biased, steps.weights};
   const int64_t mode = node.integer("qk_matmul_output_mode", 0);
   require(mode >= 0 && mode < shown.size(), "qk_matmul_output_mode {} is not supported", mode);
   return {node.input(0).rank() == 3 ? merge_heads(node.graph, steps.result) : steps.result, keys, values, shown[mode]};

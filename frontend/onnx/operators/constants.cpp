@@ -60,6 +60,17 @@ Values cosine_window(Node& node, double a0, double a1, double a2) {
   });
 }
 
+Values hamming_window(Node& node) {
+  if (node.opset < 29) return cosine_window(node, 25.0 / 46, 21.0 / 46, 0);
+  return cosine_window(node, node.real("alpha", 0.54F), node.real("beta", 0.46F), 0);
+}
+
+Values range_node(Node& node) {
+  // Half precision is counted in float32 anyway.
+  require(node.opset < 27 || is_float(element_type(node.integer("stash_type", 1))), "stash_type must be a float type");
+  return {range(node.graph, node.constant(0), node.constant(1), node.constant(2), DType::f64)};
+}
+
 Values cast_to(Node& node, DType type) {
   // Both concern only the 8-bit floats, which element_type refuses.
   node.accept("saturate");
@@ -88,11 +99,10 @@ Operators constant_operators() {
   return {
       {"Constant", [](Node& n) { return exactly(n, n.graph.constant(constant_value(n))); }},
       {"ConstantOfShape", constant_of_shape, "constant shape"},
-      {"Range", [](Node& n) { return Values{range(n.graph, n.constant(0), n.constant(1), n.constant(2), DType::f64)}; },
-       "constant inputs"},
+      {"Range", range_node, "constant inputs"},
       {"EyeLike", eye_like},
       {"HannWindow", [](Node& n) { return cosine_window(n, 0.5, 0.5, 0); }, "constant size"},
-      {"HammingWindow", [](Node& n) { return cosine_window(n, 25.0 / 46, 21.0 / 46, 0); }, "constant size"},
+      {"HammingWindow", hamming_window, "constant size"},
       {"BlackmanWindow", [](Node& n) { return cosine_window(n, 0.42, 0.5, 0.08); }, "constant size"},
       {"Cast", [](Node& n) { return cast_to(n, element_type(n.integer("to"))); }},
       {"CastLike", cast_like},

@@ -74,6 +74,26 @@ Values conv_transpose_node(Node& node) {
   return with_bias(node, conv_transpose(node.graph, x, node.input(1), window, node.integer("group", 1)));
 }
 
+Values causal_conv(Node& node) {
+  Graph& graph = node.graph;
+  const Tensor &x = node.input(0), &weights = node.input(1);
+  require_rank(x, 3, "the input");
+  require_rank(weights, 3, "the weights");
+  require_shape(weights, {x.shape[1], 1, weights.shape[2]}, "the weights");
+  Window window = Window::of({weights.shape[2]});
+  if (node.opset >= 29) window.dilations = {node.integer("dilation", 1)};
+  window.check(x.shape);
+  const Shape state = with(x.shape, 2, window.span(0) - 1);
+  const Tensor past = node.has_input(3) ? node.input(3) : zeros(graph, x.type, state);
+  require_shape(past, state, "the past state");
+  const Tensor whole = concat(graph, {past, x}, 2);
+  Tensor result = with_bias(node, x.shape[2] == 0 ? x : conv(graph, whole, weights, window, x.shape[1]))[0].tensor;
+  if (node.choice("activation", {"none", "silu", "swish"}) != "none") {
+    result = map(graph, "swish", result, [](const Expr& v) { return v * sigmoid(v); });
+  }
+  return {result, slice(graph, whole, {{2, x.shape[2], whole.shape[2]}})};
+}
+
 Window pool_window(Node& node) {
   Window window = padded_window(node, node.input(0), node.integers("kernel_shape"));
   window.ceil_mode = node.flag("ceil_mode");
@@ -98,8 +118,8 @@ Values max_unpool(Node& node) {
     shape[axis + 2] =
         (x.shape[axis + 2] - 1) * window.strides[axis] + window.span(axis) - window.before[axis] - window.after[axis];
   }
-  require(!node.has_input(2) || node.constant_integers(2) == shape,
-          "runtimes disagree on what the indices mean where output_shape is not {}", to_string(shape));
+  if (node.has_input(2)) shape = node.constant_integers(2);
+  require(shape.size() == x.rank(), "output_shape must have {} entries", x.rank());
   const Tensor flat = scatter_elements(graph, zeros(graph, x.type, {element_count(shape)}),
                                        reshape(graph, node.input(1), {-1}), reshape(graph, x, {-1}), 0, std::nullopt);
   return {reshape(graph, flat, shape)};
@@ -130,8 +150,9 @@ Operators convolution_operators() {
   return {
       {"Conv", [](Node& n) { return with_bias(n, convolve(n, n.input(0), n.input(1))); }},
       {"ConvTranspose", conv_transpose_node},
+      {"CausalConvWithState", causal_conv},
       {"MaxPool", max_pool_node},
-      {"MaxUnpool", max_unpool, "output_shape only where it is the default"},
+      {"MaxUnpool", max_unpool, "constant output_shape"},
       {"AveragePool",
        [](Node& n) { return Values{average_pool(n.graph, n.input(0), pool_window(n), n.flag("count_include_pad"))}; }},
       {"LpPool", [](Node& n) { return Values{norm_pool(n.graph, n.input(0), pool_window(n), n.integer("p", 2))}; }},

@@ -53,7 +53,27 @@ Values mean_of_inputs(Node& node) {
   return {map(node.graph, "mean", fold_inputs(node, Op::add), [&](const Expr& sum) { return sum / count; })};
 }
 
-Values modulo(Node& node) { return node.flag("fmod") ? binary_node<Op::rem>(node) : two(node, "mod", floor_remainder); }
+Values modulo(Node& node) {
+  if (node.flag("fmod")) return binary_node<Op::rem>(node);
+  return two(node, "mod", [](const Expr& a, const Expr& b) {
+    const Expr rest = floor_remainder(a, b);
+    // Even a zero has the sign of the divisor.
+    return is_float(a.type()) ? select(equal(rest, 0), sign(b) * 0.0, rest) : rest;
+  });
+}
+
+UnaryFunction chosen_gelu(Node& node) {
+  return node.choice("approximate", {"none", "tanh"}) == "none" ? gelu : gelu_tanh;
+}
+
+UnaryFunction chosen_swish(Node& node) {
+  return [alpha = node.real("alpha", 1)](const Expr& x) { return x * sigmoid(x * alpha); };
+}
+
+Values gated(Node& node, const char* label, const UnaryFunction& gate) {
+  require_shape(node.input(1), node.input(0).shape, "the gated input");
+  return two(node, label, [&](const Expr& a, const Expr& b) { return gate(a) * b; });
+}
 
 Values bit_shift(Node& node) {
   require(node.has("direction"), "the attribute \"direction\" is missing");
@@ -132,6 +152,8 @@ Operators elementwise_operators() {
       {"Atan", unary_node<Op::atan>},
       {"Not", unary_node<Op::bit_not>},
       {"BitwiseNot", unary_node<Op::bit_not>},
+      {"Expm1", [](Node& n) { return one(n, "expm1", exp_minus_one); }},
+      {"Log1p", [](Node& n) { return one(n, "log1p", log_one_plus); }},
       {"Tan", [](Node& n) { return one(n, "tan", tangent); }},
       {"Asin", [](Node& n) { return one(n, "asin", arcsine); }},
       {"Acos", [](Node& n) { return one(n, "acos", arccosine); }},
@@ -172,8 +194,8 @@ Operators elementwise_operators() {
       {"Sigmoid", [](Node& n) { return one(n, "sigmoid", sigmoid); }},
       {"Softplus", [](Node& n) { return one(n, "softplus", softplus); }},
       {"Softsign", [](Node& n) { return one(n, "softsign", softsign); }},
-      {"Gelu",
-       [](Node& n) { return one(n, "gelu", n.choice("approximate", {"none", "tanh"}) == "none" ? gelu : gelu_tanh); }},
+      {"Gelu", [](Node& n) { return one(n, "gelu", chosen_gelu(n)); }},
+      {"GeGLU", [](Node& n) { return gated(n, "geglu", chosen_gelu(n)); }},
       {"LeakyRelu",
        [](Node& n) {
          return one(n, "leaky_relu", [&](const Expr& x) { return leaky_relu(x, n.real("alpha", 0.01F)); });
@@ -188,8 +210,8 @@ Operators elementwise_operators() {
        }},
       {"HardSwish",
        [](Node& n) { return one(n, "hard_swish", [](const Expr& x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }); }},
-      {"Swish",
-       [](Node& n) { return one(n, "swish", [&](const Expr& x) { return x * sigmoid(x * n.real("alpha", 1)); }); }},
+      {"Swish", [](Node& n) { return one(n, "swish", chosen_swish(n)); }},
+      {"SwiGLU", [](Node& n) { return gated(n, "swiglu", chosen_swish(n)); }},
       {"Mish", [](Node& n) { return one(n, "mish", [](const Expr& x) { return x * unary(Op::tanh, softplus(x)); }); }},
       {"Selu", selu},
       {"Celu", celu},

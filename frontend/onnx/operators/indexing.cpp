@@ -13,18 +13,44 @@ namespace {
 
 using namespace ops;
 
-Combine combination(Node& node) {
+using Scatter = std::function<Tensor(const Tensor& x, const Tensor& updates, Combine)>;
+
+/// The mean of each element and the updates that name it. Integers round down.
+Tensor scatter_mean(Graph& graph, const Tensor& x, const Tensor& updates, const Scatter& scatter) {
+  require(x.type != DType::boolean && updates.type == x.type, "cannot average {} with {}", to_string(x.type),
+          to_string(updates.type));
+  const DType wide = is_integer(x.type) && x.type != DType::u64 ? DType::i64 : x.type;
+  const auto ones = [&](const Tensor& like) {
+    return graph.compute("", like.shape, [&](const Indices&) { return real_constant(wide, 1); });
+  };
+  const Tensor sums = scatter(convert(graph, x, wide), convert(graph, updates, wide), Reducer::sum);
+  return map(graph, "mean", sums, scatter(ones(x), ones(updates), Reducer::sum),
+             [&](const Expr& sum, const Expr& count) {
+               return cast(x.type, is_float(wide) ? sum / count : floor_quotient(sum, count));
+             });
+}
+
+Values scatter_node(Node& node, const Scatter& scatter) {
   static const std::map<std::string_view, Combine> reducers{{"none", std::nullopt},
                                                             {"add", Reducer::sum},
                                                             {"mul", Reducer::product},
                                                             {"max", Reducer::max},
                                                             {"min", Reducer::min}};
-  return reducers.at(node.choice("reduction", {"none", "add", "mul", "max", "min"}));
+  const std::string_view name = node.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  if (name == "mean") return {scatter_mean(node.graph, node.input(0), node.input(2), scatter)};
+  return {scatter(node.input(0), node.input(2), reducers.at(name))};
 }
 
 Values scatter_elements_node(Node& node) {
-  return {scatter_elements(node.graph, node.input(0), node.input(1), node.input(2), node.integer("axis", 0),
-                           combination(node))};
+  return scatter_node(node, [&](const Tensor& x, const Tensor& updates, Combine combine) {
+    return scatter_elements(node.graph, x, node.input(1), updates, node.integer("axis", 0), combine);
+  });
+}
+
+Values scatter_nd_node(Node& node) {
+  return scatter_node(node, [&](const Tensor& x, const Tensor& updates, Combine combine) {
+    return scatter_nd(node.graph, x, node.input(1), updates, combine);
+  });
 }
 
 Values tensor_scatter(Node& node) {
@@ -89,8 +115,7 @@ Operators indexing_operators() {
        [](Node& n) { return Values{gather_nd(n.graph, n.input(0), n.input(1), n.integer("batch_dims", 0))}; }},
       {"Scatter", scatter_elements_node},
       {"ScatterElements", scatter_elements_node},
-      {"ScatterND",
-       [](Node& n) { return Values{scatter_nd(n.graph, n.input(0), n.input(1), n.input(2), combination(n))}; }},
+      {"ScatterND", scatter_nd_node},
       {"TensorScatter", tensor_scatter},
       {"ReverseSequence", reverse_sequence},
       {"OneHot", one_hot_node, "constant depth"},

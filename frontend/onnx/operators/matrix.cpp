@@ -17,17 +17,22 @@ Tensor scaled(Graph& graph, const Tensor& x, double factor) {
 }
 
 Values gemm(Node& node) {
-  const auto operand = [&](int position, std::string_view transposed) {
-    const Tensor& x = node.input(position);
-    require_rank(x, 2, "each factor");
-    return node.flag(transposed) ? transpose(node.graph, x, {1, 0}) : x;
-  };
-  const Tensor a = operand(0, "transA");
-  const Tensor b = operand(1, "transB");
+  Tensor a = node.input(0), b = node.input(1);
+  if (node.opset < 29) require_rank(a, 2, "the first factor");
+  require_rank(b, 2, "the second factor");
+  if (const int rank = a.rank(); node.flag("transA") && rank > 1) {
+    a = transpose(node.graph, a, joined(axis_range(0, rank - 2), {rank - 1, rank - 2}));
+  }
+  if (node.flag("transB")) b = transpose(node.graph, b, {1, 0});
   const Tensor product = scaled(node.graph, matmul(node.graph, a, b), node.real("alpha", 1));
   const double beta = node.real("beta", 1);
   const std::optional<Tensor> bias = node.optional_input(2);
   return {bias && beta != 0 ? add_bias(node.graph, product, scaled(node.graph, *bias, beta)) : product};
+}
+
+Values grouped_matmul_node(Node& node) {
+  const Tensor weights = node.flag("transB") ? transpose(node.graph, node.input(1), {0, 2, 1}) : node.input(1);
+  return {grouped_matmul(node.graph, node.input(0), weights, node.input(2), node.optional_input(3))};
 }
 
 }  // namespace
@@ -36,6 +41,7 @@ Operators matrix_operators() {
   return {
       {"MatMul", [](Node& n) { return Values{matmul(n.graph, n.input(0), n.input(1))}; }},
       {"Gemm", gemm},
+      {"GroupedMatMul", grouped_matmul_node},
       {"Einsum", [](Node& n) { return Values{einsum(n.graph, n.text("equation"), n.inputs())}; }},
   };
 }

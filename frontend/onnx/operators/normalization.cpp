@@ -100,10 +100,12 @@ Values group_normalization(Node& node) {
 }
 
 Values mean_variance_normalization(Node& node) {
-  const Moments statistics = moments(node.graph, node.input(0), node.integers("axes", {0, 2, 3}));
-  return {map_all(node.graph, "standardize " + to_string(node.input(0).shape),
-                  {node.input(0), statistics.mean, statistics.variance},
-                  [](const Elements& e) { return (e[0] - e[1]) / (unary(Op::sqrt, e[2]) + 1e-9); })};
+  const Tensor& x = node.input(0);
+  const Axes axes = node.integers("axes", {0, 2, 3});
+  const Moments statistics = moments(node.graph, x, axes.empty() ? axis_range(0, x.rank()) : axes);
+  const double floor = node.opset < 29 ? 1e-9 : node.real("epsilon", 1e-9F);
+  return {map_all(node.graph, "standardize " + to_string(x.shape), {x, statistics.mean, statistics.variance},
+                  [&](const Elements& e) { return (e[0] - e[1]) / (unary(Op::sqrt, e[2]) + floor); })};
 }
 
 Values response_normalization(Node& node) {

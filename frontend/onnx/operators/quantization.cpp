@@ -27,8 +27,9 @@ Values quantize_linear(Node& node) {
   const std::optional<DType> stored = type_attribute(node, "output_dtype");
   Quantization how = read_quantization(node, stored.value_or(DType::u8));
   require(stored.value_or(how.zero.type) == how.zero.type, "output_dtype is not the zero point's type");
-  if (type_attribute(node, "precision") == DType::f64) how.scale = convert(node.graph, how.scale, DType::f64);
-  return {quantize(node.graph, node.input(0), how)};
+  const DType scale_type = *node.value(1).type;
+  const DType precision = type_attribute(node, "precision").value_or(is_float(scale_type) ? scale_type : DType::f32);
+  return {quantize(node.graph, node.input(0), how, precision)};
 }
 
 Values dequantize_linear(Node& node) {
@@ -39,7 +40,7 @@ Values dequantize_linear(Node& node) {
 
 Values dynamic_quantize(Node& node) {
   const Quantization how = spanning_quantization(node.graph, node.input(0));
-  return {quantize(node.graph, node.input(0), how), how.scale, how.zero};
+  return {quantize(node.graph, node.input(0), how, how.scale.type), how.scale, how.zero};
 }
 
 /// A scale or zero point, with a vector laid along the axis that has `later_axes` after it.
@@ -69,9 +70,6 @@ Values requantize(Node& node, const Tensor& sums, const Tensor& a, const Tensor&
 }
 
 Values quantized_matmul(Node& node) {
-  require(node.input(7).type == DType::u8,
-          "only uint8 results are supported: for int8, ONNX's specification saturates and its tests wrap around\n"
-          "  quantise the model in the QDQ format");
   const Tensor sums = matmul(node.graph, centred(node, 0, 2, 1), centred(node, 3, 5, 0));
   return requantize(node, sums, aligned(node, 1, 1), aligned(node, 4, 0));
 }
@@ -99,7 +97,7 @@ Operators quantization_operators() {
       {"MatMulInteger", [](Node& n) { return Values{matmul(n.graph, centred(n, 0, 2, 1), centred(n, 1, 3, 0))}; },
        wide},
       {"ConvInteger", [](Node& n) { return Values{integer_conv(n, 2, 1, 3)}; }, wide},
-      {"QLinearMatMul", quantized_matmul, "computed in int32; uint8 results"},
+      {"QLinearMatMul", quantized_matmul, wide},
       {"QLinearConv", quantized_conv, wide},
   };
 }

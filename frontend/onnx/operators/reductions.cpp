@@ -83,6 +83,7 @@ Operators reduction_operators() {
       {"ArgMin", [](Node& n) { return position_of(n, Reducer::argmin); }},
       {"CumSum", [](Node& n) { return cumulative(n, Reducer::sum); }, "constant axis"},
       {"CumProd", [](Node& n) { return cumulative(n, Reducer::product); }, "constant axis"},
+      {"LogCumSumExp", [](Node& n) { return Values{running_log_sum_exp(n.graph, n.input(0), n.integer("axis", 0))}; }},
       {"TopK", top_k_node, "constant k"},
   };
 }

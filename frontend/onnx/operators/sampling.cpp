@@ -10,15 +10,28 @@ namespace {
 
 using namespace ops;
 
-/// How one axis is resized. It is float32 throughout, as in other runtimes: rounding decides ties between neighbours.
+/// How one axis is resized. The scale is kept as the fraction over / under, so that a coordinate takes one division
+/// and comes out exact where it lies on a pixel or midway between two.
 struct Stretch {
   int axis = 0;
-  float input = 0;
-  float output = 0;
-  float scale = 1;
-  float crop_start = 0;
-  float crop_end = 1;
+  double input = 0;
+  double output = 0;
+  double over = 1;
+  double under = 1;
+  bool by_scale = false;  ///< The model gives the scale as a float32, and not the output's size.
+  double crop_start = 0;
+  double crop_end = 1;
+
+  double scale() const { return over / under; }
 };
+
+/// A float32 such as 0.6 only comes near the number that was meant, and rounding what is computed from it to float32
+/// restores a tie, as in ONNX Runtime. Beyond this size that would make ties where there are none.
+constexpr double largest_rounded_coordinate = 0x1p20;
+
+double as_meant(double coordinate) {
+  return std::abs(coordinate) < largest_rounded_coordinate ? static_cast<float>(coordinate) : coordinate;
+}
 
 Interpolation interpolation_named(std::string_view name) {
   return name == "nearest"          ? Interpolation::nearest
@@ -26,27 +39,31 @@ Interpolation interpolation_named(std::string_view name) {
                                     : Interpolation::cubic;
 }
 
-float source_of(float x, const Stretch& s, std::string_view mode) {
-  if (mode == "asymmetric") return x / s.scale;
-  if (mode == "tf_half_pixel_for_nn") return (x + 0.5F) / s.scale;
+double source_of(double x, const Stretch& s, std::string_view mode) {
+  const auto unscaled = [&](double length) {
+    return s.by_scale ? as_meant(length / s.over) : length * s.under / s.over;
+  };
+  if (mode == "asymmetric") return unscaled(x);
+  if (mode == "tf_half_pixel_for_nn") return unscaled(x + 0.5);
   if (mode == "align_corners") return s.output > 1 ? x * (s.input - 1) / (s.output - 1) : 0;
   if (mode == "tf_crop_and_resize") {
-    if (s.output <= 1) return 0.5F * (s.crop_start + s.crop_end) * (s.input - 1);
-    return s.crop_start * (s.input - 1) + x * (s.crop_end - s.crop_start) * (s.input - 1) / (s.output - 1);
+    if (s.output <= 1) return as_meant(0.5 * (s.crop_start + s.crop_end) * (s.input - 1));
+    return as_meant((s.crop_start * (s.output - 1 - x) + s.crop_end * x) * (s.input - 1) / (s.output - 1));
   }
   if (mode == "pytorch_half_pixel" && s.output <= 1) return 0;
-  const float centring = mode == "half_pixel_symmetric" ? s.input / 2 * (1 - s.output / (s.scale * s.input)) : 0;
-  return centring + (x + 0.5F) / s.scale - 0.5F;
+  if (mode == "half_pixel_symmetric") return s.input / 2 + unscaled(x + 0.5 - s.output / 2) - 0.5;
+  return unscaled(x + 0.5) - 0.5;
 }
 
 std::vector<Stretch> stretch_by(const Tensor& x, const Axes& axes, const std::vector<double>& scales) {
   require(scales.size() == axes.size(), "there are {} scales for {} axes", scales.size(), axes.size());
   std::vector<Stretch> stretches;
   for (size_t i = 0; i < axes.size(); ++i) {
-    const auto input = static_cast<float>(x.shape[axes[i]]);
-    const auto scale = static_cast<float>(scales[i]);
-    require(scale > 0, "the scale {} is not positive", scale);
-    stretches.push_back({static_cast<int>(axes[i]), input, std::floor(input * scale), scale});
+    require(scales[i] > 0, "the scale {} is not positive", scales[i]);
+    const auto input = static_cast<double>(x.shape[axes[i]]);
+    // Exporters work out the extent in float32, wherever that holds every whole number.
+    const double output = input * scales[i] < 0x1p24 ? static_cast<float>(input * scales[i]) : input * scales[i];
+    stretches.push_back({static_cast<int>(axes[i]), input, std::floor(output), scales[i], 1, true});
   }
   return stretches;
 }
@@ -56,15 +73,17 @@ std::vector<Stretch> stretch_to(const Tensor& x, const Axes& axes, const Shape& 
   element_count(sizes);
   std::vector<Stretch> stretches;
   for (size_t i = 0; i < axes.size(); ++i) {
-    const auto input = static_cast<float>(x.shape[axes[i]]);
-    const auto output = static_cast<float>(sizes[i]);
-    stretches.push_back({static_cast<int>(axes[i]), input, output, input == output ? 1 : output / input});
+    const auto input = static_cast<double>(x.shape[axes[i]]), output = static_cast<double>(sizes[i]);
+    const bool is_kept = input == output;
+    stretches.push_back({static_cast<int>(axes[i]), input, output, is_kept ? 1 : output, is_kept ? 1 : input});
   }
   if (policy == "stretch" || stretches.empty()) return stretches;
   const auto [least, most] = std::ranges::minmax(stretches, {}, &Stretch::scale);
+  const Stretch& leader = policy == "not_larger" ? least : most;
   for (Stretch& s : stretches) {
-    s.scale = policy == "not_larger" ? least.scale : most.scale;
-    s.output = std::round(s.input * s.scale);
+    s.over = leader.over;
+    s.under = leader.under;
+    s.output = std::round(s.input * s.over / s.under);
   }
   return stretches;
 }
@@ -72,12 +91,10 @@ std::vector<Stretch> stretch_to(const Tensor& x, const Axes& axes, const Shape& 
 std::vector<ResizeAxis> find_sources(const std::vector<Stretch>& stretches, std::string_view mode) {
   std::vector<ResizeAxis> axes;
   for (const Stretch& s : stretches) {
-    if (s.scale == 1 && s.crop_start == 0 && s.crop_end == 1) continue;
-    require(s.output <= static_cast<float>(max_elements), "the resized extent {} is too large", s.output);
-    require_table({static_cast<int64_t>(s.output)}, "the resized axis");
-    ResizeAxis& along = axes.emplace_back(ResizeAxis{s.axis, {}, s.scale});
-    for (int64_t x = 0; x < static_cast<int64_t>(s.output); ++x)
-      along.sources.push_back(source_of(static_cast<float>(x), s, mode));
+    if (s.over == s.under && s.crop_start == 0 && s.crop_end == 1) continue;
+    require(s.output <= max_elements, "the resized extent {} is too large", s.output);
+    const auto source = [s, mode](int64_t x) { return source_of(static_cast<double>(x), s, mode); };
+    axes.push_back({s.axis, static_cast<int64_t>(s.output), source, s.scale()});
   }
   return axes;
 }
@@ -92,7 +109,7 @@ Values upsample(Node& node) {
   for (ResizeAxis& along : axes) {
     // The specification is silent on shrinking; ONNX Runtime rounds up.
     if (along.scale >= 1 || options.interpolation != Interpolation::nearest) continue;
-    for (double& source : along.sources) source = std::ceil(source);
+    along.source = [exact = along.source](int64_t position) { return std::ceil(exact(position)); };
   }
   return {resize(node.graph, x, axes, options)};
 }
@@ -130,16 +147,9 @@ Values resize_node(Node& node) {
     const std::vector<double> region = node.constant(1).reals();
     require(region.size() == 2 * axes.size(), "roi has {} values for {} axes", region.size(), axes.size());
     for (size_t i = 0; i < axes.size(); ++i) {
-      stretches[i].crop_start = static_cast<float>(region[i]);
-      stretches[i].crop_end = static_cast<float>(region[axes.size() + i]);
+      stretches[i].crop_start = region[i];
+      stretches[i].crop_end = region[axes.size() + i];
     }
-  }
-  for (const Stretch& s : stretches) {
-    // ONNX's reference aligns with the fractional extent; PyTorch and ONNX Runtime with the whole one.
-    require(mode != "align_corners" || !given(2) || s.input * s.scale - s.output < 1e-3F,
-            "runtimes disagree on align_corners where the extent {} times the scale {} is not whole\n"
-            "  export the model with an output size in place of the scale",
-            s.input, s.scale);
   }
   return {resize(node.graph, x, find_sources(stretches, mode), resize_options(node, crops))};
 }
@@ -164,8 +174,7 @@ Values affine_grid_node(Node& node) {
 
 Operators sampling_operators() {
   return {
-      {"Resize", resize_node,
-       "constant scales, sizes and roi; integers only by nearest; align_corners only to whole extents"},
+      {"Resize", resize_node, "constant scales, sizes and roi; integers only by nearest"},
       {"Upsample", upsample, "constant scales"},
       {"GridSample", grid_sample_node},
       {"AffineGrid", affine_grid_node, "constant size"},

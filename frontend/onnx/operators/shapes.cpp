@@ -131,6 +131,11 @@ Values depth_to_space_node(Node& node) {
   return {depth_to_space(node.graph, node.input(0), node.integer("blocksize"), channel_major)};
 }
 
+Values space_to_depth_node(Node& node) {
+  const bool channel_major = node.opset >= 28 && node.choice("mode", {"DCR", "CRD"}) == "CRD";
+  return {space_to_depth(node.graph, node.input(0), node.integer("blocksize"), channel_major)};
+}
+
 Values triangle(Node& node) {
   const Tensor& x = node.input(0);
   const int row = resolve_axis(-2, x.rank());
@@ -162,7 +167,7 @@ Operators shape_operators() {
       {"Pad", pad_node, "constant amounts"},
       {"CenterCropPad", center_crop_pad, "constant shape"},
       {"DepthToSpace", depth_to_space_node},
-      {"SpaceToDepth", [](Node& n) { return Values{space_to_depth(n.graph, n.input(0), n.integer("blocksize"))}; }},
+      {"SpaceToDepth", space_to_depth_node},
       {"Trilu", triangle},
   };
 }

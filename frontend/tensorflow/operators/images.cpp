@@ -217,16 +217,14 @@ Values resize_node(Node& node, Interpolation interpolation) {
     const int64_t from = x.shape[axis], to = node.constant_integers(1)[axis - 1];
     require(to > 0 && to < 1 << 24, "the size {} is out of range", to);
     if (from == to) continue;
-    require_table({to}, "the resized axis");
     const int64_t corner = align && to > 1 ? 1 : 0;
     const float scale = static_cast<float>(from - corner) / static_cast<float>(to - corner);
-    ResizeAxis& along = axes.emplace_back(ResizeAxis{axis});
-    for (int64_t i = 0; i < to; ++i) {
-      float source = (static_cast<float>(i) + (centred ? 0.5F : 0)) * scale;
+    const auto source_of = [=](int64_t position) {
+      float source = (static_cast<float>(position) + (centred ? 0.5F : 0)) * scale;
       if (centred && !nearest) source -= 0.5F;
-      if (interpolation == Interpolation::cubic) source = std::nearbyint(source * cubic_steps) / cubic_steps;
-      along.sources.push_back(source);
-    }
+      return interpolation == Interpolation::cubic ? std::nearbyint(source * cubic_steps) / cubic_steps : source;
+    };
+    axes.push_back({axis, to, source_of});
   }
   const bool keys = centred && interpolation == Interpolation::cubic;
   const Tensor result = resize(node.graph, x, axes,

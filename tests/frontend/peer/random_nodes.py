@@ -75,9 +75,6 @@ def pool() -> Node:
     attributes = window(kernel)
     attributes["ceil_mode"] = between(0, 1) if "pads" in attributes else 0
     attributes[{"MaxPool": "storage_order", "AveragePool": "count_include_pad", "LpPool": "p"}[op]] = between(0, 1)
-    if attributes.get("count_include_pad"):  # ONNX Runtime then ends each axis by another axis's padding.
-        attributes.pop("auto_pad", None)
-        attributes["pads"] = [between(0, 2)] * 2 * len(kernel)
     if op == "LpPool":
         attributes["p"] += 2
     return Node(op, [normal(2, 2, *several(len(kernel), 7, 10))], attributes, outputs=2 if op == "MaxPool" else 1)
@@ -91,7 +88,7 @@ def resize() -> Node:
         "nearest_mode": pick("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
     }
     x = normal(1, 2, *several(2, 3, 9))
-    if transform == "align_corners" or between(0, 1):
+    if between(0, 1):
         return Node("Resize", [x, None, None, ints([1, 2, *several(2, 1, 14)])], attributes, (3,))
     scales = np.asarray([1, 1, pick(0.5, 0.7, 2, 3), pick(0.6, 1.5, 2, 2.3)], np.float32)
     return Node("Resize", [x, None, scales], attributes, (2,))
@@ -172,7 +169,7 @@ def recurrent() -> Node:
     op, gates = pick(("RNN", 1), ("GRU", 3), ("LSTM", 4))
     direction = pick("forward", "reverse", "bidirectional")
     ways, rows = 1 + (direction == "bidirectional"), gates * 3
-    lengths = pick(None, np.asarray([4, between(1, 4)], np.int32))
+    lengths = pick(None, np.asarray([4, pick(0, between(1, 4))], np.int32))
     operands = [normal(4, 2, 5), normal(ways, rows, 5), normal(ways, rows, 3), normal(ways, 2 * rows), lengths]
     operands.append(normal(ways, 2, 3))
     attributes = {"direction": direction, "hidden_size": 3} | pick({}, {"clip": 0.7})
@@ -185,6 +182,23 @@ def recurrent() -> Node:
             attributes["activations"] = ["HardSigmoid", "Elu", "Softsign"] * ways
             attributes |= {"activation_alpha": [0.3, 0.8] * ways, "activation_beta": [0.4] * ways}
     return Node(op, operands, attributes, (1, 2, 3), outputs=2 + (op == "LSTM"))
+
+
+def attention() -> Node:
+    queries, keys = between(1, 5), between(5, 7)
+    operands: list[Array | None] = [normal(2, 4, queries, 8), normal(2, 2, keys, 8), normal(2, 2, keys, 8)]
+    padded = rng.random((2, 1, queries, keys)) < 0.7
+    padded[0, :, 0] = False
+    operands.append(pick(None, padded, np.where(padded, normal(queries, keys), np.float32(-np.inf))))
+    if between(0, 1):
+        operands += [None, None, ints(several(2, queries, keys))]
+    return Node("Attention", operands, {"is_causal": between(0, 1), "softcap": pick(0.0, 1.5)}, opset=24)
+
+
+def max_unpool() -> Node:
+    shape = ints([1, 2, between(4, 5), between(6, 7)])
+    operands = [normal(1, 2, 2, 3), rng.permutation(shape.prod())[:12].reshape(1, 2, 2, 3), shape]
+    return Node("MaxUnpool", list(operands), {"kernel_shape": [2, 2], "strides": [2, 2]}, (2,))
 
 
 def softmax() -> Node:
@@ -207,4 +221,5 @@ def wide_ranging_function() -> Node:
 KINDS: list[Callable[[], Node]] = [
     *(conv, conv_transpose, pool, resize, upsample, grid_sample, pad, strided_slice, matmul, einsum, reduction),
     *(cumulative_sum, top_k, gather, scatter, recurrent, softmax, integer_arithmetic, wide_ranging_function),
+    *(attention, max_unpool),
 ]
