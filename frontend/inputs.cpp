@@ -133,9 +133,10 @@ Tensor add_input(Graph& graph, const std::string& name, DType type, const Shape&
   return graph.constant(bound->second);
 }
 
-Array require_constant(const Graph& graph, const Tensor& tensor, std::string_view role) {
+Array require_constant(const Graph& graph, const Tensor& tensor, std::string_view role, int limit_bits) {
   if (graph.is_constant(tensor)) {
-    require_table(tensor.shape, role);
+    require(element_count(tensor.shape) <= int64_t{1} << limit_bits,
+            "{} has the shape {}, and the limit is 2^{} entries", role, to_string(tensor.shape), limit_bits);
     return graph.value(tensor);
   }
   std::vector<bool> reached(graph.size());

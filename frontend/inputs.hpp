@@ -7,6 +7,7 @@
 
 #include "frontend/options.hpp"
 #include "graph/base/error.hpp"
+#include "graph/base/limits.hpp"
 #include "graph/graph.hpp"
 
 namespace nt {
@@ -36,8 +37,12 @@ class DataDependentShape : public InputError {
   std::vector<std::string> inputs;
 };
 
-/// The values of a tensor that has to be known at import; `role` says what it is to the user.
-Array require_constant(const Graph& graph, const Tensor& tensor, std::string_view role);
+/// As a power of two, the entries of a list of sizes, axes or amounts.
+constexpr int list_bits = table_bits < 20 ? table_bits : 20;
+
+/// The values of a tensor that has to be known at import; `role` says what it is to the user. One of more than
+/// 2^limit_bits elements is refused before it is computed.
+Array require_constant(const Graph& graph, const Tensor& tensor, std::string_view role, int limit_bits = list_bits);
 
 /// "a", "a and b", "a, b and c".
 std::string list_in_words(const std::vector<std::string>& items);

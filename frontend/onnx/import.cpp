@@ -148,13 +148,12 @@ class Importer {
   }
 
   Values add_node(const NodeDef& definition, const Scope& scope) {
-    require(++node_count_ <= most_nodes, "with its loops and functions expanded, the model has over {} nodes",
-            most_nodes);
+    expansion_.add(1);
     Values inputs;
     for (const std::string& name : definition.inputs) inputs.push_back(name.empty() ? Value() : scope.find(name));
     Attributes attributes = resolve_references(definition.attributes, scope.arguments);
     if (const auto custom = options_.operators.find(definition.op); custom != options_.operators.end()) {
-      Node node(graph_, scope.opset, definition, attributes, std::move(inputs), {});
+      Node node(graph_, expansion_, scope.opset, definition, attributes, std::move(inputs), {});
       Values outputs = import_custom(node, attributes, custom->second);
       node.finish(outputs);
       return outputs;
@@ -163,6 +162,7 @@ class Importer {
       const FunctionDef& function = found->second;
       require(inputs.size() <= function.body.inputs.size() && definition.outputs.size() <= function.body.outputs.size(),
               "it has more inputs or outputs than its function");
+      expansion_.foresee_call(definition.op, [&](const std::string& name) { return callees(name); });
       inputs.resize(function.body.inputs.size());
       attributes.insert(function.defaults.begin(), function.defaults.end());
       const int64_t opset = function.opset != 0 ? function.opset : scope.opset;
@@ -171,13 +171,22 @@ class Importer {
     require(scope.opset >= oldest_onnx_opset && scope.opset <= newest_onnx_opset,
             "operator set {} is not supported\n  export the model with one from {} to {}", scope.opset,
             oldest_onnx_opset, newest_onnx_opset);
-    Node node(graph_, scope.opset, definition, attributes, std::move(inputs),
+    Node node(graph_, expansion_, scope.opset, definition, attributes, std::move(inputs),
               [&](const GraphDef& body, const Values& arguments) {
                 return expand(body, arguments, {&scope, scope.opset, scope.depth + 1, scope.arguments});
               });
     Values outputs = find_operator(definition.op)->import(node);
     node.finish(outputs);
     return outputs;
+  }
+
+  std::vector<std::string> callees(const std::string& function) const {
+    const GraphDef& body = model_.functions.at(function).body;
+    std::vector<std::string> names;
+    for (const NodeDef* node : order_nodes(body, body.outputs).nodes) {
+      names.push_back(model_.functions.contains(node->op) && !options_.operators.contains(node->op) ? node->op : "");
+    }
+    return names;
   }
 
   Values expand(const GraphDef& body, const Values& arguments, Scope scope) {
@@ -198,7 +207,7 @@ class Importer {
   const ImportOptions& options_;
   Order order_;  ///< Of the main graph.
   Graph graph_;
-  int64_t node_count_ = 0;
+  Expansion expansion_;
   bool error_has_place_ = false;
 };
 

@@ -19,9 +19,10 @@ Value Value::exact(Graph& graph, const Tensor& tensor) {
   return {is_half(tensor.type) ? ops::convert(graph, tensor, DType::f32) : tensor, tensor.type};
 }
 
-Node::Node(Graph& target, int64_t version, const NodeDef& definition, const Attributes& attributes, Values inputs,
-           SubgraphRunner runner)
+Node::Node(Graph& target, Expansion& count, int64_t version, const NodeDef& definition, const Attributes& attributes,
+           Values inputs, SubgraphRunner runner)
     : graph(target),
+      expansion(count),
       opset(version),
       run_subgraph(std::move(runner)),
       definition_(definition),
@@ -65,9 +66,9 @@ const Values& Node::sequence(int position) {
   return *inputs_[position].items;
 }
 
-Array Node::constant(int position) {
+Array Node::constant(int position, int limit_bits) {
   const Tensor& tensor = input(position);
-  return require_constant(graph, tensor, describe_input(position));
+  return require_constant(graph, tensor, describe_input(position), limit_bits);
 }
 
 std::vector<int64_t> Node::constant_integers(int position) {

@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <set>
 
+#include "frontend/expansion.hpp"
 #include "frontend/onnx/model.hpp"
 #include "graph/ops/operands.hpp"
 
@@ -34,10 +35,11 @@ class Node {
  public:
   using SubgraphRunner = std::function<Values(const GraphDef&, const Values&)>;
 
-  Node(Graph& target, int64_t version, const NodeDef& definition, const Attributes& attributes, Values inputs,
-       SubgraphRunner runner);
+  Node(Graph& target, Expansion& count, int64_t version, const NodeDef& definition, const Attributes& attributes,
+       Values inputs, SubgraphRunner runner);
 
   Graph& graph;
+  Expansion& expansion;
   const int64_t opset;
   const SubgraphRunner run_subgraph;
 
@@ -50,7 +52,7 @@ class Node {
   std::vector<Tensor> inputs();
   const Values& sequence(int position);
   /// The contents of inputs that must be known at import.
-  Array constant(int position);
+  Array constant(int position, int limit_bits = list_bits);
   std::vector<int64_t> constant_integers(int position);
   int64_t constant_integer(int position);
 

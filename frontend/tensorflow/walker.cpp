@@ -10,11 +10,6 @@ namespace {
 
 using ops::require;
 
-/// Ends the whole walk, where any other error is one node's problem.
-struct TooLarge : InputError {
-  using InputError::InputError;
-};
-
 constexpr std::string_view passing[] = {"Identity", "IdentityN",     "StopGradient", "PreventGradient",
                                         "Snapshot", "CheckNumerics", "EnsureShape",  "PlaceholderWithDefault"};
 constexpr std::string_view branching[] = {"NoOp",
@@ -56,6 +51,42 @@ const std::string& callee(Node& node, std::string_view attribute) {
 bool is_true(Node& node, int position) {
   require(node.input(position).rank() == 0, "its condition must be a scalar");
   return node.constant(position).real(0) != 0;
+}
+
+/// The names of the nodes and arguments that running these nodes of a body reaches.
+std::set<std::string> reached_from(const Body& body, std::vector<std::string> pending) {
+  std::set<std::string> reached;
+  while (!pending.empty()) {
+    const auto [name, is_new] = reached.insert(std::move(pending.back()));
+    pending.pop_back();
+    const NodeDef* node = is_new ? body.find(*name) : nullptr;
+    if (!node) continue;
+    for (const Reference& input : node->inputs) pending.push_back(input.node);
+    pending.insert(pending.end(), node->controls.begin(), node->controls.end());
+  }
+  return reached;
+}
+
+/// What a call of the function starts from.
+std::vector<std::string> roots_of(const Function& function) {
+  std::vector<std::string> roots = function.effects;
+  for (const Reference& result : function.results) roots.push_back(result.node);
+  return roots;
+}
+
+std::vector<std::string> callees_in(const Model& model, const std::string& name) {
+  const Function& function = model.functions.find(name)->second;
+  std::vector<std::string> callees;
+  for (const std::string& reached : reached_from(function.body, roots_of(function))) {
+    const NodeDef* node = function.body.find(reached);
+    if (!node) continue;
+    const auto named = node->attributes.find("f");
+    const bool names_one =
+        node->op.ends_with("PartitionedCall") && named != node->attributes.end() && !named->second.texts.empty();
+    const std::string& called = names_one ? named->second.texts[0] : node->op;
+    callees.push_back(model.functions.contains(called) ? called : "");
+  }
+  return callees;
 }
 
 Value dead_value() {
@@ -169,9 +200,7 @@ Value Walker::join(const Values& values, Problem own) {
 }
 
 Walker::Result Walker::run(const NodeDef& node, Values inputs, const Values& controls) {
-  if (++node_count_ > most_nodes) {
-    throw TooLarge(fmt::format("with its loops and functions expanded, the model has over {} nodes", most_nodes));
-  }
+  expansion_.add(1);
   const auto dead = std::ranges::count_if(inputs, &Value::dead);
   const bool is_merge = node.op == "Merge";
   if (is_merge ? dead == std::ssize(inputs) : dead > 0 || std::ranges::any_of(controls, &Value::dead)) {
@@ -191,7 +220,7 @@ Walker::Result Walker::run(const NodeDef& node, Values inputs, const Values& con
   if (Value status = join(blocking); status.problem) return {{}, std::move(status)};
   try {
     return run_live(node, std::move(inputs));
-  } catch (const TooLarge&) {
+  } catch (const TooLarge&) {  // It ends the whole walk, where any other error is one node's problem.
     throw;
   } catch (const InputError& error) {
     return {{}, join({}, {.message = describe(node) + ": " + error.what(), .undecided = node.op == "Switch"})};
@@ -235,25 +264,59 @@ Walker::Result Walker::call(const std::string& name, const Values& arguments) {
   if (++depth_ > deepest_nesting) {
     throw TooLarge(fmt::format("functions are nested over {} deep, or \"{}\" calls itself", deepest_nesting, name));
   }
-  Feeds feeds;
-  for (size_t i = 0; i < arguments.size(); ++i) feeds[{function.arguments[i]}] = arguments[i];
-  Result result = Frame(*this, function.body, feeds).walk(function.results, function.effects);
+  expansion_.foresee_call(name, [&](const std::string& called) { return callees_in(model_, called); });
+  Result result = walk_function(function, arguments, function.results, function.effects);
   --depth_;
   return result;
 }
 
+Walker::Result Walker::walk_function(const Function& function, const Values& arguments,
+                                     const std::vector<Reference>& wanted, const std::vector<std::string>& effects) {
+  Feeds feeds;
+  for (size_t i = 0; i < arguments.size(); ++i) feeds[{function.arguments[i]}] = arguments[i];
+  return Frame(*this, function.body, feeds).walk(wanted, effects);
+}
+
+bool Walker::holds(const Values& test) const {
+  require(test.size() == 1 && test[0].is_tensor() && test[0].tensor.rank() == 0, "its condition must be a scalar");
+  return require_constant(graph_, test[0].tensor, "its condition").real(0) != 0;
+}
+
 Walker::Result Walker::loop(Node& node) {
   Result state{node.values(0)};
+  Expansion::Loop watch(expansion_);
   for (int64_t step = 0; !state.status.problem; ++step) {
-    require(step <= most_steps, "it takes over {} steps", most_steps);
     const Result test = call(callee(node, "cond"), state.outputs);
     if (Value status = join(ops::joined(test.outputs, {test.status})); status.problem) return {{}, std::move(status)};
-    require(test.outputs.size() == 1 && test.outputs[0].is_tensor() && test.outputs[0].tensor.rank() == 0,
-            "its condition must be a scalar");
-    if (require_constant(graph_, test.outputs[0].tensor, "its condition").real(0) == 0) break;
+    if (!holds(test.outputs)) break;
+    require_unrollable(step + 1);
     state = call(callee(node, "body"), state.outputs);
+    watch.end_trip([&](int64_t most) { return count_trips(node, state.outputs, most); });
   }
   return state;
+}
+
+int64_t Walker::count_trips(Node& node, Values state, int64_t most) {
+  const Function& test = model_.functions.at(callee(node, "cond"));
+  const Function& body = model_.functions.at(callee(node, "body"));
+  require(state.size() == body.arguments.size(), "its body does not give as many values as it takes");
+  std::vector<size_t> needed;
+  std::vector<Reference> wanted;
+  const auto need = [&](const Function& function, const std::vector<std::string>& roots) {
+    const std::set<std::string> reached = reached_from(function.body, roots);
+    for (size_t k = 0; k < state.size(); ++k) {
+      if (!reached.contains(function.arguments[k]) || std::ranges::count(needed, k) > 0) continue;
+      needed.push_back(k);
+    }
+  };
+  need(test, roots_of(test));
+  while (wanted.size() < needed.size()) need(body, {wanted.emplace_back(body.results[needed[wanted.size()]]).node});
+  for (int64_t made = 0; made < most; ++made) {
+    if (!holds(walk_function(test, state, test.results, {}).outputs)) return made;
+    const Values next = walk_function(body, state, wanted, {}).outputs;
+    for (size_t n = 0; n < needed.size(); ++n) state[needed[n]] = next[n];
+  }
+  return most;
 }
 
 void require_no_problem(const Values& values) {

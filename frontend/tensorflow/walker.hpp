@@ -4,6 +4,7 @@
 
 #include <deque>
 
+#include "frontend/expansion.hpp"
 #include "frontend/tensorflow/node.hpp"
 
 namespace nt::tensorflow {
@@ -40,7 +41,13 @@ class Walker {
   Result run(const NodeDef& node, Values inputs, const Values& controls);
   Result run_live(const NodeDef& node, Values inputs);
   Result call(const std::string& name, const Values& arguments);
+  Result walk_function(const Function& function, const Values& arguments, const std::vector<Reference>& wanted,
+                       const std::vector<std::string>& effects);
+  /// Whether the result of a loop's condition is true.
+  bool holds(const Values& test) const;
   Result loop(Node& node);
+  /// How many more trips a loop makes, up to `most`. It imports only what the condition depends on.
+  int64_t count_trips(Node& node, Values state, int64_t most);
   /// One value that stands for all their problems, and has none if they have none.
   Value join(const Values& values, Problem own = {});
 
@@ -49,7 +56,7 @@ class Walker {
   Operators operators_;
   std::deque<Problem> problems_;
   int depth_ = 0;
-  int64_t node_count_ = 0;
+  Expansion expansion_;
 };
 
 /// Throws one InputError that lists every unsupported operator behind the values, or else gives their first fault.

@@ -14,6 +14,7 @@ from onnx import TensorProto, helper
 
 FLOAT = TensorProto.FLOAT
 CAPS = "ulimit -t 120 -d 3000000"
+TIGHT = "-d 500000"  # Far too little to build what is to be refused.
 
 
 def capped(line, more=""):
@@ -56,6 +57,23 @@ def loop(trips):
     steps = [helper.make_node("Identity", ["go"], ["again"]), helper.make_node("Identity", ["a"], ["b"])]
     node = helper.make_node("Loop", ["trips", "", "x"], ["y"], body=helper.make_graph(steps, "body", *ports))
     return from_x_to_y([node], weights={"trips": np.array(trips)})
+
+
+def nested_loops(outer, inner, condition):
+    """The loops end by their trip counts, or by a counter that they carry."""
+    more = {"counted": "Identity(go{0})", "while": "Less(next{0}, n{0})"}[condition]
+    count = "n{0}" if condition == "counted" else '""'
+    text = (
+        f"last{{0}}, {{1}} = Loop({count}, yes, zero, {{2}}) <body = body{{0}} (int64 i{{0}}, bool go{{0}}, int64 k{{0}}, "
+        "float[2] a{0}) => (bool more{0}, int64 next{0}, float[2] b{0}) "
+        f"{{{{ next{{0}} = Add(k{{0}}, one)  more{{0}} = {more}  {{3}} }}}}>"
+    )
+    nodes = text.format(0, "y", "x", text.format(1, "b0", "a0", "b1 = Identity(a1)"))
+    return onnx.parser.parse_model(
+        f"""<ir_version: 8, opset_import: ["" : 17]> g (float[2] x) => (float[2] y)
+        <int64 n0 = {{{outer}}}, int64 n1 = {{{inner}}}, int64 zero = {{0}}, int64 one = {{1}}, bool yes = {{1}}>
+        {{ {nodes} }}"""
+    )
 
 
 def shape_from_constant_of(count):
@@ -162,14 +180,37 @@ def test_a_model_past_a_limit_is_refused_by_name(make, cause):
         lambda: with_constants("AveragePool", [1, 1, 2**16, 2**16], [], kernel_shape=[2, 2]),
         lambda: with_constants("ScatterElements", [2**31], [[0], np.ones(1, "f4")]),
         lambda: with_range("Gather", 2**31),
-        lambda: with_range("Reshape", 2**31),
+        lambda: with_constants("Resize", [2], [None, None, [2**28 + 1]]),
+        lambda: with_constants("Resize", [2], [None, None, [2**28]], mode="linear"),
     ],
-    ids=["pad", "resize", "filter", "pool", "scatter", "gather", "sizes"],
+    ids=["pad", "resize", "filter", "pool", "scatter", "gather", "one more", "taps"],
 )
 def test_a_small_model_that_asks_for_a_huge_table_is_refused(make):
     onnx.save(make(), "model.onnx")
-    done = capped("tasks model.onnx")
+    done = capped("tasks model.onnx", TIGHT)
     assert (done.returncode, "the limit is 2^28" in done.stderr) == (2, True), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: nested_loops(5000, 5000, "counted"), "over 2000000 nodes"),
+        (lambda: nested_loops(5000, 5000, "while"), "over 2000000 nodes"),
+        (lambda: with_range("Reshape", 2**28), "the limit is 2^20"),
+    ],
+    ids=["counted", "while", "sizes"],
+)
+def test_a_model_that_would_grow_past_a_limit_is_refused_before_it_does(make, cause):
+    onnx.save(make(), "model.onnx")
+    done = capped("tasks model.onnx", TIGHT)
+    assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+
+
+@pytest.mark.parametrize("condition", ["counted", "while"])
+def test_large_loops_within_the_limit_are_imported(condition):
+    onnx.save(nested_loops(4, 5000, condition), "model.onnx")
+    done = capped("tasks model.onnx")
+    assert done.returncode == 0, done.stderr
 
 
 def test_an_overlong_log_line_is_skipped_and_its_neighbours_are_kept():

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "frontend/onnx/operators.hpp"
+#include "frontend/onnx/order.hpp"
 #include "graph/base/limits.hpp"
 #include "graph/ops/movement.hpp"
 
@@ -35,6 +36,42 @@ Value scalar(Graph& graph, DType type, int64_t value) {
   return {graph.constant(Array::of_integers(type, {}, {value})), type};
 }
 
+/// Runs one trip of a Loop's body.
+Values run_trip(Node& node, const GraphDef& body, int64_t trip, const Values& carried) {
+  return node.run_subgraph(
+      body, joined({scalar(node.graph, DType::i64, trip), scalar(node.graph, DType::boolean, 1)}, carried));
+}
+
+bool goes_on(const Graph& graph, const Values& results) {
+  const Array condition = require_constant(graph, tensors_of({results[0]})[0], "the loop's condition");
+  require(condition.size() == 1, "the loop's condition must hold one value");
+  return condition.real(0) != 0;
+}
+
+/// How many trips a Loop makes from trip `next` on, up to `most`. It imports only what the condition depends on.
+int64_t count_trips(Node& node, const GraphDef& body, Values carried, int64_t next, int64_t most) {
+  GraphDef counter = body;
+  counter.outputs.resize(1);
+  std::vector<size_t> needed;  // Positions in `carried`, in the order of the counter's further outputs.
+  Order order;
+  for (size_t known = 0; known < counter.outputs.size();) {
+    known = counter.outputs.size();
+    order = order_nodes(counter, counter.outputs);
+    for (size_t k = 0; k < carried.size(); ++k) {
+      if (!order.used.contains(body.inputs[2 + k].name) || std::ranges::count(needed, k) > 0) continue;
+      needed.push_back(k);
+    }
+    for (size_t n = known - 1; n < needed.size(); ++n) counter.outputs.push_back(body.outputs[1 + needed[n]]);
+  }
+  if (needed.empty() && !order.used.contains(body.inputs[0].name)) return most;  // The condition never changes.
+  for (int64_t made = 1; made < most; ++made) {
+    const Values results = run_trip(node, counter, next + made - 1, carried);
+    if (!goes_on(node.graph, results)) return made;
+    for (size_t n = 0; n < needed.size(); ++n) carried[needed[n]] = results[1 + n];
+  }
+  return most;
+}
+
 Values loop(Node& node) {
   const GraphDef& body = node.subgraph("body");
   const int64_t trips = node.has_input(0) ? node.constant_integer(0) : INT64_MAX;
@@ -43,19 +80,20 @@ Values loop(Node& node) {
   const int64_t first_scan = 1 + std::ssize(carried);
   require(body.outputs.size() >= first_scan, "the body has too few outputs");
   std::vector<Values> scans(body.outputs.size() - first_scan);
-  const Value yes = scalar(node.graph, DType::boolean, 1);
+  Expansion::Loop watch(node.expansion);
   for (int64_t trip = 0; going && trip < trips; ++trip) {
-    require(trip < most_steps, "the loop runs over {} times, which is too many to unroll", most_steps);
-    const Values results = node.run_subgraph(body, joined({scalar(node.graph, DType::i64, trip), yes}, carried));
+    require_unrollable(trip + 1);
+    const Values results = run_trip(node, body, trip, carried);
     if (node.has_input(1) || trip + 1 < trips) {
-      const Array condition = require_constant(node.graph, tensors_of({results[0]})[0], "the loop's condition");
-      require(condition.size() == 1, "the loop's condition must hold one value");
-      going = condition.real(0) != 0;
+      going = goes_on(node.graph, results);
       require(going || node.has_input(1),
               "the loop has no first condition, and its body gives a false one: runtimes disagree on whether it stops");
     }
     carried = part(results, 1, first_scan);
     for (size_t k = 0; k < scans.size(); ++k) scans[k].push_back(results[first_scan + k]);
+    watch.end_trip([&](int64_t most) {
+      return going ? count_trips(node, body, carried, trip + 1, std::min(most, trips - trip - 1)) : 0;
+    });
   }
   for (const Values& scan : scans) carried.push_back(stacked(node.graph, scan, 0));
   return carried;
@@ -82,6 +120,7 @@ Values scan_node(Node& node) {
   require(length(0) <= most_steps, "the scan has over {} steps, which is too many to unroll", most_steps);
 
   Values carried = part(node.values(0), 0, states);
+  Expansion::Loop watch(node.expansion);
   for (int64_t step = 0; step < length(0); ++step) {
     for (int k = 0; k < scanned; ++k) {
       require(length(k) == length(0), "the scanned inputs differ in length");
@@ -91,6 +130,7 @@ Values scan_node(Node& node) {
     const Values results = node.run_subgraph(body, carried);
     carried = part(results, 0, states);
     for (size_t k = 0; k < scans.size(); ++k) scans[k].push_back(results[states + k]);
+    watch.end_trip([&](int64_t most) { return std::min(most, length(0) - step - 1); });
   }
   const Axes output_axes = list("scan_output_axes", scans.size());
   const std::vector<int64_t> prepended = list("scan_output_directions", scans.size());
@@ -137,6 +177,7 @@ Values sequence_map(Node& node) {
   const size_t count = node.sequence(0).size();
   const Values operands = node.values(0);
   std::vector<Values> columns(body.outputs.size());
+  Expansion::Loop watch(node.expansion);
   for (size_t i = 0; i < count; ++i) {
     Values arguments;
     for (const Value& operand : operands) {
@@ -145,6 +186,7 @@ Values sequence_map(Node& node) {
     }
     const Values results = node.run_subgraph(body, arguments);
     for (size_t k = 0; k < columns.size(); ++k) columns[k].push_back(results[k]);
+    watch.end_trip([&](int64_t most) { return std::min(most, static_cast<int64_t>(count - i - 1)); });
   }
   Values outputs;
   for (Values& column : columns) outputs.push_back(Value::sequence(std::move(column)));

@@ -88,7 +88,7 @@ std::vector<int64_t> nonzero_positions(const Array& values) {
 
 Values non_zero(Node& node) {
   const Shape& shape = node.input(0).shape;
-  const std::vector<int64_t> positions = nonzero_positions(node.constant(0));
+  const std::vector<int64_t> positions = nonzero_positions(node.constant(0, table_bits));
   require_table({std::ssize(shape), std::ssize(positions)}, "the result");
   const std::vector<int64_t> strides = strides_of(shape);
   std::vector<int64_t> coordinates;
@@ -99,7 +99,7 @@ Values non_zero(Node& node) {
 }
 
 Values compress(Node& node) {
-  const std::vector<int64_t> kept = nonzero_positions(node.constant(1));
+  const std::vector<int64_t> kept = nonzero_positions(node.constant(1, table_bits));
   const Tensor x = node.has("axis") ? node.input(0) : reshape(node.graph, node.input(0), {-1});
   return {gather(node.graph, x, integer_table(node.graph, {std::ssize(kept)}, kept), node.integer("axis", 0))};
 }
