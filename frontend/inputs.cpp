@@ -67,13 +67,19 @@ void learn_symbols(const DeclaredInput& input, const Shape& shape, const ImportO
           describe(*input.shape));
 }
 
-/// A plausible extent, to make the suggested flags runnable: a batch, an image's side, or a sequence's length.
-int64_t example_extent(size_t axis, size_t rank) { return axis == 0 ? 1 : rank == 4 ? 224 : 128; }
-
-/// Names such as "past + 1" need quotes to be pasted into a shell.
-std::string flag(std::string_view name, const std::string& key, const std::string& value) {
-  const bool plain = key.find_first_of(" *()<>|&;$\"") == std::string::npos;
-  return fmt::format(" --{0} {1}{2}={3}{1}", name, plain ? "" : "'", key, value);
+/// What is still open in an input's shape, and the start of the advice; empty if nothing is.
+std::string open_extents(const DeclaredInput& input, const Symbols& symbols) {
+  if (!input.shape) return fmt::format("input \"{}\" has no declared shape\n  give it with:", input.name);
+  std::vector<std::string> open;
+  for (const auto& [extent, symbol] : *input.shape) {
+    if (extent >= 0 || symbols.contains(symbol) || std::ranges::count(open, symbol) > 0) continue;
+    if (symbol.empty())
+      return fmt::format("input \"{}\" has the open shape {}\n  fix it with:", input.name, describe(*input.shape));
+    open.push_back(symbol);
+  }
+  if (open.empty()) return "";
+  return fmt::format("input \"{}\" has the symbolic dimension{} {}\n  fix {} with:", input.name,
+                     open.size() > 1 ? "s" : "", list_in_words(open), open.size() > 1 ? "them" : "it");
 }
 
 }  // namespace
@@ -88,40 +94,21 @@ std::vector<Shape> fix_input_shapes(const std::vector<DeclaredInput>& inputs, co
 
   std::vector<Shape> shapes;
   std::string problem;
-  std::string flags;
+  std::vector<DeclaredInput> open;
   for (const DeclaredInput& input : inputs) {
     Shape& shape = shapes.emplace_back();
     if (const Shape* given = given_shape(input, options); given || !input.needed) {
       if (given) shape = *given;
       continue;
     }
-    if (!input.shape) {
-      if (problem.empty()) problem = fmt::format("input \"{}\" has no declared shape\n  give it with:", input.name);
-      flags += flag("shape", input.name, "AxBxC");
+    if (const std::string lack = open_extents(input, symbols); !lack.empty()) {
+      if (open.empty()) problem = lack;
+      open.push_back(input);
       continue;
     }
-    std::vector<std::string> open;
-    bool unnamed = false;
-    for (const auto& [extent, symbol] : *input.shape) {
-      shape.push_back(extent >= 0 ? extent : example_extent(shape.size(), input.shape->size()));
-      unnamed = unnamed || (extent < 0 && symbol.empty());
-      if (extent >= 0 || symbol.empty()) continue;
-      if (symbols.try_emplace(symbol, shape.back()).second) open.push_back(symbol);
-      shape.back() = symbols[symbol];
-    }
-    if (problem.empty() && unnamed) {
-      problem = fmt::format("input \"{}\" has the open shape {}\n  fix it with:", input.name, describe(*input.shape));
-    } else if (problem.empty() && !open.empty()) {
-      problem = fmt::format("input \"{}\" has the symbolic dimension{} {}\n  fix {} with:", input.name,
-                            open.size() > 1 ? "s" : "", list_in_words(open), open.size() > 1 ? "them" : "it");
-    }
-    if (unnamed) {
-      flags += flag("shape", input.name, to_string(shape));
-    } else {
-      for (const std::string& symbol : open) flags += flag("dim", symbol, std::to_string(symbols[symbol]));
-    }
+    for (const auto& [extent, symbol] : *input.shape) shape.push_back(extent >= 0 ? extent : symbols.at(symbol));
   }
-  require(problem.empty(), "{}{}", problem, flags);
+  if (!open.empty()) throw OpenShapes(problem, std::move(open), std::move(symbols));
   return shapes;
 }
 

@@ -23,7 +23,18 @@ struct DeclaredInput {
   bool needed = true;                           ///< One that is not needed may stay open.
 };
 
-/// One shape for each input. A symbol that `options.shapes` fixes in one input is fixed in the others too.
+/// Some extents are left open. The message names the first input that has one; import_or_advise adds the way out.
+class OpenShapes : public InputError {
+ public:
+  using Symbols = std::map<std::string, int64_t>;
+  OpenShapes(const std::string& message, std::vector<DeclaredInput> open_inputs, Symbols fixed)
+      : InputError(message), inputs(std::move(open_inputs)), known(std::move(fixed)) {}
+  std::vector<DeclaredInput> inputs;  ///< Those that have such an extent.
+  Symbols known;
+};
+
+/// One shape for each input, or OpenShapes. A symbol that `options.shapes` fixes in one input is fixed in the others
+/// too.
 std::vector<Shape> fix_input_shapes(const std::vector<DeclaredInput>& inputs, const ImportOptions& options);
 
 /// An input of the graph, or the constant that the options put in its place.

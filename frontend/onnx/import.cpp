@@ -6,6 +6,7 @@
 
 #include "frontend/onnx/operators.hpp"
 #include "frontend/onnx/order.hpp"
+#include "frontend/shape_advice.hpp"
 #include "graph/base/limits.hpp"
 #include "graph/ops/elementwise.hpp"
 
@@ -211,17 +212,21 @@ class Importer {
   bool error_has_place_ = false;
 };
 
+Graph import_model(const Model& model, const ImportOptions& options) {
+  return import_or_advise(options, [&](const ImportOptions& tried) { return Importer(model, tried).run(); });
+}
+
 }  // namespace
 }  // namespace nt::onnx
 
 namespace nt {
 
 Graph import_onnx(const std::filesystem::path& path, const ImportOptions& options) {
-  return onnx::Importer(onnx::read_model(path), options).run();
+  return onnx::import_model(onnx::read_model(path), options);
 }
 
 Graph import_onnx_bytes(std::string_view bytes, const ImportOptions& options) {
-  return onnx::Importer(onnx::read_model_bytes(bytes), options).run();
+  return onnx::import_model(onnx::read_model_bytes(bytes), options);
 }
 
 }  // namespace nt

@@ -1,5 +1,6 @@
 #include "frontend/tensorflow/import.hpp"
 
+#include "frontend/shape_advice.hpp"
 #include "frontend/tensorflow/operators.hpp"
 #include "frontend/tensorflow/ports.hpp"
 #include "frontend/tensorflow/variables.hpp"
@@ -24,8 +25,13 @@ class Importer {
     std::vector<Reference> wanted;
     for (const OutputPort& port : ports.outputs) wanted.push_back(port.tensor);
     const Values results = walker_.walk(feed(ports.inputs, options), wanted);
-    require_no_problem(results);
-    require(input_fault_.empty(), "{}", input_fault_);
+    try {
+      require_no_problem(results);
+      require(input_fault_.empty(), "{}", input_fault_);
+    } catch (const InputError& error) {
+      if (open_shapes_ && error.what() == input_fault_) std::rethrow_exception(open_shapes_);
+      throw;
+    }
 
     std::vector<std::string> guessed;
     for (size_t i = 0; i < results.size(); ++i) {
@@ -74,6 +80,9 @@ class Importer {
       shapes = fix_input_shapes(declared, options);
     } catch (const UnknownName&) {
       throw;
+    } catch (const OpenShapes& error) {
+      input_fault_ = error.what();
+      open_shapes_ = std::current_exception();
     } catch (const InputError& error) {
       input_fault_ = error.what();
     }
@@ -103,7 +112,14 @@ class Importer {
   const Node::VariableReader read_variable_ = [this](const NodeDef& variable) { return variables_.read(variable); };
   Walker walker_;
   std::string input_fault_;
+  std::exception_ptr open_shapes_;  ///< If that is the fault.
 };
+
+Graph import_model(const Model& model, const std::optional<std::filesystem::path>& folder, const Ports& ports,
+                   const ImportOptions& options) {
+  return import_or_advise(options,
+                          [&](const ImportOptions& tried) { return Importer(model, folder).run(ports, tried); });
+}
 
 }  // namespace
 }  // namespace nt::tensorflow
@@ -114,7 +130,7 @@ Graph import_frozen_graph(std::string_view bytes, const std::string& name, const
   const tensorflow::Model model = tensorflow::read_graph(bytes, name);
   ImportOptions options = given;
   const tensorflow::Ports ports = graph_ports(model, options);
-  return tensorflow::Importer(model, std::nullopt).run(ports, options);
+  return tensorflow::import_model(model, std::nullopt, ports, options);
 }
 
 Graph import_saved_model(const std::filesystem::path& file, const ImportOptions& given) {
@@ -123,7 +139,7 @@ Graph import_saved_model(const std::filesystem::path& file, const ImportOptions&
   const tensorflow::Model model = tensorflow::read_saved_model(mapped.bytes(), file);
   ImportOptions options = given;
   const tensorflow::Ports ports = signature_ports(model, options);
-  Graph graph = tensorflow::Importer(model, file.parent_path()).run(ports, options);
+  Graph graph = tensorflow::import_model(model, file.parent_path(), ports, options);
   graph.source_files = {file};
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(file.parent_path() / "variables", ignored)) {

@@ -128,6 +128,34 @@ TEST(InputShapes, OpenOnesComeWithTheFlagsThatFixThem) {
   EXPECT_TRUE(refuses("g (float[-1, 3] x) => (float[1, 3] y) { y = Relu(x) }", {"--shape x=1x3"}));
 }
 
+TEST(InputShapes, SuggestedFlagsImportAndAreCalledAGuess) {
+  const auto cached = [](const std::string& total) {
+    const std::string text =
+        R"(g (float[1, sequence] x, float[1, past] cache, float[1, QQQQQQQQQQQQQQQ] mask) => (float[] y) {
+        all = Concat<axis = 1>(cache, x)  y = Mul(all, mask) })";
+    // The text form cannot spell every name, so one of the same length is put into the bytes.
+    std::string bytes = model_from_text(text);
+    bytes.replace(bytes.find("QQQ"), total.size(), total);
+    return bytes;
+  };
+  const auto import = [&](const std::string& total, const ImportOptions& options = {}) {
+    return [=] { import_onnx_bytes(cached(total), options); };
+  };
+  EXPECT_TRUE(refuses(import("past + sequence"),
+                      {"--dim sequence=128 --dim past=128 --dim 'past + sequence=256'\n", "only a guess"}));
+  EXPECT_TRUE(refuses(import("past + sequence", {.dims = {{"sequence", 1}, {"past", 6}}}),
+                      {"with: --dim 'past + sequence=7'\n"}));
+  EXPECT_TRUE(refuses(import("total_in_tokens", {.dims = {{"sequence", 2}, {"total_in_tokens", 12}}}),
+                      {"with: --dim past=10\n"}));
+  const std::string colours = R"(g (float[1, c, 8, 8] x, float[4, 3, 1, 1] w) => (float[] y) { y = Conv(x, w) })";
+  EXPECT_TRUE(refuses(colours, {"with: --dim c=3\n"}));
+}
+
+TEST(InputShapes, NoSizesAreSuggestedWhereNoGuessImports) {
+  EXPECT_TRUE(refuses("g (float[n, -1] x, float[777, 2] w) => (float[] y) { y = MatMul(x, w) }",
+                      {"with: --shape x=NxN\n", "no guess", "cannot multiply"}));
+}
+
 TEST(InputShapes, AreFixedByNameOrByShape) {
   EXPECT_EQ(import_text(symbolic, {.dims = {{"batch", 2}, {"sequence", 5}}}).outputs()[0].tensor.shape, (Shape{2, 5}));
   EXPECT_EQ(import_text(symbolic, {.shapes = {{"a", {3, 4}}}}).inputs()[1].tensor.shape, (Shape{3, 1}));
