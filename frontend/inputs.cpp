@@ -13,14 +13,6 @@ namespace {
 using ops::require;
 using Symbols = std::map<std::string, int64_t>;
 
-std::string describe(const std::vector<Dimension>& shape) {
-  std::string text;
-  for (const auto& [extent, symbol] : shape) {
-    text += (text.empty() ? "" : ", ") + (extent >= 0 ? std::to_string(extent) : symbol.empty() ? "?" : symbol);
-  }
-  return "[" + text + "]";
-}
-
 void check_names(const std::vector<DeclaredInput>& inputs, const ImportOptions& options) {
   std::vector<std::string> names;
   std::set<std::string> symbols;
@@ -83,6 +75,14 @@ std::string open_extents(const DeclaredInput& input, const Symbols& symbols) {
 }
 
 }  // namespace
+
+std::string describe(const std::vector<Dimension>& shape) {
+  std::string text;
+  for (const auto& [extent, symbol] : shape) {
+    text += (text.empty() ? "" : ", ") + (extent >= 0 ? std::to_string(extent) : symbol.empty() ? "?" : symbol);
+  }
+  return "[" + text + "]";
+}
 
 std::vector<Shape> fix_input_shapes(const std::vector<DeclaredInput>& inputs, const ImportOptions& options) {
   check_names(inputs, options);

@@ -17,6 +17,9 @@ struct Dimension {
   std::string symbol;
 };
 
+/// "[batch, 3, ?]".
+std::string describe(const std::vector<Dimension>& shape);
+
 struct DeclaredInput {
   std::string name;
   std::optional<std::vector<Dimension>> shape;  ///< Nothing if even the rank is open.

@@ -152,7 +152,7 @@ Graph import_or_advise(const ImportOptions& options, const std::function<Graph(c
       const Advice advice = advice_for(open, guess, options);
       try {
         import(advice.options);
-      } catch (const InputError& error) {
+      } catch (const std::exception& error) {  // A custom operator may refuse a size in any way.
         if (fault.empty())
           fault = fmt::format("\n  no guess at the sizes imports; the first fails with: {}", error.what());
         continue;

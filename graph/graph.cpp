@@ -103,6 +103,27 @@ Tensor Graph::compute(std::string label, const Shape& shape, const ElementFuncti
 
 void Graph::output(std::string name, const Tensor& tensor) { outputs_.push_back({std::move(name), tensor}); }
 
+void Graph::check(const std::string& label, const Tensor& condition) {
+  if (element_count(condition.shape) == 0) return;
+  // Two tasks, so that the tuner can run each on data of its own making: the first never fails, and the second takes
+  // nothing but an index.
+  const Tensor failed = compute("verdict " + to_string(condition.shape), {}, [&](const Indices&) {
+    const std::vector<Var> axes = fresh_vars(condition.shape);
+    const Expr is_false = apply(Op::bit_not, {load(condition, to_indices(axes))});
+    return cast(DType::i64, reduce(Reducer::max, axes, cast(DType::f32, is_false)));
+  });
+  if (is_constant(failed)) {
+    if (value(failed).integer(0) != 0) throw InputError("it fails, whatever the inputs' values");
+    return;
+  }
+  // Tasks of one definition share a name, so each label gets a value of its own.
+  const auto same = std::ranges::find_if(checks_, [&](int id) { return nodes_[id].label == label; });
+  const int64_t number = same - checks_.begin();
+  const Tensor gate =
+      compute(label, {}, [&](const Indices&) { return index_value(lookup(load(failed, {}), 1) + number); });
+  checks_.insert(checks_.end(), {gate.id, failed.id});
+}
+
 Array Graph::value(const Tensor& tensor) const {
   ensure(is_constant(tensor), "the value of a tensor that is not constant is asked for");
   const auto keep = [&](int id, const Array& value) {
@@ -124,11 +145,14 @@ std::vector<Array> interpret(const Graph& graph, const std::vector<Array>& input
   for (size_t i = 0; i < inputs.size(); ++i) fed[graph.inputs()[i].tensor.id] = inputs[i];
   std::vector<int> wanted;
   for (const Port& port : graph.outputs()) wanted.push_back(port.tensor.id);
+  wanted.insert(wanted.end(), graph.checks().begin(), graph.checks().end());
   const auto known = [&](int id) -> std::optional<Array> {
     if (graph.stage(id) != nullptr) return std::nullopt;
     return fed.contains(id) ? fed[id] : graph.value(graph.tensor(id));
   };
-  return evaluate(graph, wanted, known, [](int, const Array&) {});
+  std::vector<Array> values = evaluate(graph, wanted, known, [](int, const Array&) {});
+  values.resize(graph.outputs().size());
+  return values;
 }
 
 }  // namespace nt

@@ -25,6 +25,9 @@ class Graph {
   Tensor compute(std::string label, const Shape& shape, const ElementFunction& element);
   /// Any tensor may be an output, under several names too.
   void output(std::string name, const Tensor& tensor);
+  /// Makes a run fail, as at a bad index, unless every element of `condition` is true. It is no output, and is
+  /// computed all the same. The error gives the label.
+  void check(const std::string& label, const Tensor& condition);
   void redirect_output(size_t port, const Tensor& tensor) { outputs_[port].tensor = tensor; }
 
   /// Whether the tensor depends on no input.
@@ -35,6 +38,8 @@ class Graph {
 
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
+  /// The stages of the checks. Each is kept in memory, as an output is.
+  const std::vector<int>& checks() const { return checks_; }
   int size() const { return static_cast<int>(nodes_.size()); }
   const Tensor& tensor(int id) const { return nodes_[id].stage.tensor; }
   /// Null for an input or a stored constant.
@@ -57,6 +62,7 @@ class Graph {
   mutable int64_t recent_bytes_ = 0;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
+  std::vector<int> checks_;
 };
 
 /// Runs a graph as it is written with the reference interpreter; arrays are in the order of the ports.

@@ -1,5 +1,7 @@
 #include "frontend/tensorflow/import.hpp"
 
+#include <set>
+
 #include "frontend/shape_advice.hpp"
 #include "frontend/tensorflow/operators.hpp"
 #include "frontend/tensorflow/ports.hpp"
@@ -12,6 +14,18 @@ namespace nt::tensorflow {
 namespace {
 
 using ops::require;
+
+/// Whether the least change in an input can change the result by a whole step. Such an operator has to see half
+/// precision as it would be stored, and not as it was computed.
+bool is_step(const NodeDef& node) {
+  static const std::set<std::string_view> steps{
+      "ArgMax",  "ArgMin",       "Ceil",     "DivNoNan", "Equal",       "Floor",      "FloorDiv", "FloorMod",
+      "Greater", "GreaterEqual", "IsFinite", "IsInf",    "Less",        "LessEqual",  "Mod",      "NotEqual",
+      "Rint",    "Round",        "Sign",     "TopKV2",   "TruncateDiv", "TruncateMod"};
+  const auto target = node.attributes.find("DstT");
+  if (target == node.attributes.end() || target->second.integers.empty()) return steps.contains(node.op);
+  return !is_float(element_type(target->second.integers[0]));
+}
 
 class Importer {
  public:
@@ -28,6 +42,7 @@ class Importer {
     try {
       require_no_problem(results);
       require(input_fault_.empty(), "{}", input_fault_);
+      require_checks_passed();
     } catch (const InputError& error) {
       if (open_shapes_ && error.what() == input_fault_) std::rethrow_exception(open_shapes_);
       throw;
@@ -54,7 +69,20 @@ class Importer {
   }
 
  private:
+  void require_checks_passed() const {
+    try {
+      require_no_problem(walker_.failed_checks());
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("in a check that the model makes of its own values: {}", error.what()));
+    }
+  }
+
   Values apply(const NodeDef& definition, Values inputs) {
+    if (is_step(definition)) {
+      for (Value& input : inputs) {
+        if (input.type && is_half(*input.type)) input = exact(graph_, ops::convert(graph_, input.tensor, *input.type));
+      }
+    }
     Node node(graph_, definition, std::move(inputs), &read_variable_);
     Values outputs = find_operator(definition.op)(node);
     node.finish(outputs);

@@ -40,19 +40,24 @@ void drop_output_numbers(ImportOptions& options) {
   options.shapes = std::move(shapes);
 }
 
-/// Marks the inputs that the outputs' values depend on.
+/// Marks the inputs that the outputs' values depend on, and those of the checks that run before them.
 void mark_needed(const Body& graph, Ports& ports) {
   std::map<Reference, DeclaredInput*> fed;
   for (InputPort& input : ports.inputs) (fed[input.tensor] = &input.declared)->needed = false;
-  std::vector<Reference> pending;
-  for (const OutputPort& output : ports.outputs) pending.push_back(output.tensor);
-  for (std::set<const NodeDef*> seen{nullptr}; !pending.empty();) {
-    const Reference tensor = std::move(pending.back());
+  // Each tensor comes with whether its value is needed, or only that its node has run.
+  std::vector<std::pair<Reference, bool>> pending;
+  for (const OutputPort& output : ports.outputs) pending.emplace_back(output.tensor, true);
+  for (std::set<std::pair<const NodeDef*, bool>> seen; !pending.empty();) {
+    auto [tensor, for_value] = std::move(pending.back());
     pending.pop_back();
     if (fed.contains(tensor)) {
-      fed[tensor]->needed = true;
-    } else if (const NodeDef* node = graph.find(tensor.node); seen.insert(node).second) {
-      pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
+      fed[tensor]->needed |= for_value;
+    } else if (const NodeDef* node = graph.find(tensor.node); node && seen.emplace(node, for_value).second) {
+      const bool may_check = node->op == "CheckNumerics" || node->op == "If" || node->op == "StatefulPartitionedCall";
+      for (const Reference& input : node->inputs) {
+        pending.emplace_back(input, node->op == "Assert" ? &input == &node->inputs[0] : for_value || may_check);
+      }
+      for (const std::string& name : node->controls) pending.emplace_back(Reference{name}, false);
     }
   }
 }

@@ -132,7 +132,7 @@ class Walker::Frame {
         Values inputs, controls;
         for (const Reference& input : node->inputs) inputs.push_back(value_of(input));
         for (const std::string& name : node->controls) controls.push_back(status_of(name));
-        Result result = walker_.run(*node, std::move(inputs), controls);
+        Result result = run(*node, std::move(inputs), controls);
         results_[node] = std::move(result);
       } else {
         const auto add = [&](const NodeDef* source) {
@@ -144,6 +144,21 @@ class Walker::Frame {
         }
       }
     }
+  }
+
+  Result run(const NodeDef& node, Values inputs, const Values& controls) {
+    if (node.op == "Assert" && !inputs.empty() && inputs[0].problem) {
+      if (const NodeDef* source = body_.find(node.inputs[0].node);
+          source && source->op == "Switch" && source->inputs.size() == 2) {
+        walker_.assert_behind_switch(node, value_of(source->inputs[0]), value_of(source->inputs[1]),
+                                     output_position(*source, node.inputs[0]) == 1);
+        return {};
+      }
+    }
+    Result result = walker_.run(node, std::move(inputs), controls);
+    // These two run for their own sake, even if nothing needs a result of theirs.
+    if (node.op == "Assert" || node.op == "CheckNumerics") walker_.note_check(result.status);
+    return result;
   }
 
   Value status_of(const std::string& name) {
@@ -212,7 +227,8 @@ Walker::Result Walker::run(const NodeDef& node, Values inputs, const Values& con
   const bool is_known = is_control(node.op) || model_.functions.contains(node.op) || operators_.knows(node.op);
   Values blocking = inputs;
   if (is_known && (is_call || node.op == "IdentityN" || node.op.ends_with("While"))) blocking.clear();
-  if (is_known && is_branch) blocking.resize(std::min<size_t>(blocking.size(), 1));
+  // What an Assert would print does not matter.
+  if (is_known && (is_branch || node.op == "Assert")) blocking.resize(std::min<size_t>(blocking.size(), 1));
   for (const Value& control : controls) {
     if (control.problem && control.problem->writes) blocking.push_back(control);
   }
@@ -227,14 +243,51 @@ Walker::Result Walker::run(const NodeDef& node, Values inputs, const Values& con
   }
 }
 
+void Walker::note_check(const Value& status) {
+  if (status.problem && !expansion_.is_looking_ahead()) failed_checks_.push_back(status);
+}
+
+void Walker::assert_behind_switch(const NodeDef& node, const Value& data, const Value& predicate, bool side) {
+  Value status = join({data, predicate});
+  if (!status.problem) {
+    const Guard outer = guard_;
+    if (predicate.is_tensor() && predicate.tensor.rank() == 0)
+      guard_ = within_branch(graph_, outer, predicate.tensor, side);
+    status = run(node, {data}, {}).status;
+    guard_ = outer;
+  }
+  note_check(status);
+}
+
+Walker::Result Walker::branch(Node& node) {
+  const auto take = [&](bool side) { return call(callee(node, side ? "then_branch" : "else_branch"), node.values(1)); };
+  // TensorFlow wraps an Assert in a branch on its condition. No result can come of such a branch, but its checks can.
+  if (const Tensor condition = node.input(0); !graph_.is_constant(condition) && node.definition.op == "If") {
+    const Guard outer = guard_;
+    for (const bool side : {true, false}) {
+      const auto function = model_.functions.find(callee(node, side ? "then_branch" : "else_branch"));
+      if (function == model_.functions.end() || function->second.arguments.size() != node.input_count() - 1) continue;
+      guard_ = within_branch(graph_, outer, condition, side);
+      take(side);
+    }
+    guard_ = outer;
+  }
+  return take(is_true(node, 0));
+}
+
 Walker::Result Walker::run_live(const NodeDef& definition, Values inputs) {
   const std::string& op = definition.op;
   if (model_.functions.contains(op)) return call(op, inputs);
   if (!is_control(op)) return {operators_.apply(definition, std::move(inputs))};
-  if (std::ranges::count(passing, op) > 0) return {std::move(inputs)};
-  if (op == "NoOp" || op == "Assert") return {};
 
   Node node(graph_, definition, inputs);
+  if (!expansion_.is_looking_ahead()) {
+    if (op == "Assert") assert_true(node, guard_);
+    if (op == "CheckNumerics") check_numerics(node, guard_);
+    if (op == "EnsureShape") ensure_shape(node);
+  }
+  if (std::ranges::count(passing, op) > 0) return {std::move(inputs)};
+  if (op == "NoOp" || op == "Assert") return {};
   if (op == "Switch") {
     Values outputs(2, dead_value());
     outputs[is_true(node, 1)] = node.value(0);
@@ -245,7 +298,7 @@ Walker::Result Walker::run_live(const NodeDef& definition, Values inputs) {
     const auto live = std::ranges::find(inputs, false, &Value::dead);
     return {{*live, exact(graph_, graph_.constant(Array::of_integers(DType::i32, {}, {live - inputs.begin()})))}};
   }
-  if (op.ends_with("If")) return call(callee(node, is_true(node, 0) ? "then_branch" : "else_branch"), node.values(1));
+  if (op.ends_with("If")) return branch(node);
   if (op.ends_with("Case")) {
     const std::vector<std::string>& branches = node.attribute("branches", Attribute::Kind::list).texts;
     require(!branches.empty(), "it has no branches");

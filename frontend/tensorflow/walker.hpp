@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "frontend/expansion.hpp"
+#include "frontend/tensorflow/checks.hpp"
 #include "frontend/tensorflow/node.hpp"
 
 namespace nt::tensorflow {
@@ -29,6 +30,8 @@ class Walker {
   Values walk(const Feeds& feeds, const std::vector<Reference>& wanted, const std::vector<std::string>& effects = {});
   /// A value that fails with this message if it is needed.
   Value failure(std::string message);
+  /// The problems of the checks that failed or could not be imported. They matter though no output depends on them.
+  const Values& failed_checks() const { return failed_checks_; }
 
  private:
   class Frame;
@@ -39,6 +42,10 @@ class Walker {
   };
 
   Result run(const NodeDef& node, Values inputs, const Values& controls);
+  /// Runs an Assert that TensorFlow 1 has put behind a Switch, whose inputs are given.
+  void assert_behind_switch(const NodeDef& node, const Value& data, const Value& predicate, bool side);
+  void note_check(const Value& status);
+  Result branch(Node& node);
   Result run_live(const NodeDef& node, Values inputs);
   Result call(const std::string& name, const Values& arguments);
   Result walk_function(const Function& function, const Values& arguments, const std::vector<Reference>& wanted,
@@ -55,6 +62,8 @@ class Walker {
   Graph& graph_;
   Operators operators_;
   std::deque<Problem> problems_;
+  Values failed_checks_;
+  Guard guard_;
   int depth_ = 0;
   Expansion expansion_;
 };

@@ -5,13 +5,15 @@
 
 namespace nt::ops {
 
-Index checked_position(const Expr& position, int64_t extent) {
+Index checked_position(const Expr& position, int64_t extent, Negative negative) {
   require(is_signed_integer(position.type()), "indices must be signed integers, not {}", to_string(position.type()));
   const Expr wide = cast(DType::i64, position);
+  if (negative == Negative::error) return lookup(wide, extent);
   return lookup(select(below(wide, 0), wide + index_value(extent), wide), extent);
 }
 
-Tensor gather(Graph& graph, const Tensor& x, const Tensor& positions, int64_t axis, int64_t batch_axes) {
+Tensor gather(Graph& graph, const Tensor& x, const Tensor& positions, int64_t axis, int64_t batch_axes,
+              Negative negative) {
   const int along = resolve_axis(axis, x.rank());
   require(batch_axes >= 0 && batch_axes <= std::min(along, positions.rank()) &&
               part(x.shape, 0, batch_axes) == part(positions.shape, 0, batch_axes),
@@ -29,7 +31,8 @@ Tensor gather(Graph& graph, const Tensor& x, const Tensor& positions, int64_t ax
     require_table(positions.shape, "gathering by constant indices");
     std::vector<int64_t> table = graph.value(positions).integers();
     for (int64_t& position : table) {
-      require(position >= -extent && position < extent, "index {} is out of range for an axis of {}", position, extent);
+      require(position >= (negative == Negative::error ? 0 : -extent) && position < extent,
+              "index {} is out of range for an axis of {}", position, extent);
       position = floor_mod(position, extent);
     }
     return view(graph, x, shape, [&](const Indices& i) {
@@ -38,7 +41,7 @@ Tensor gather(Graph& graph, const Tensor& x, const Tensor& positions, int64_t ax
   }
   const std::string label = fmt::format("gather {} of {}", to_string(positions.shape), to_string(x.shape));
   return graph.compute(label, shape, [&](const Indices& i) {
-    return load(x, source(i, checked_position(load(positions, place(i)), extent)));
+    return load(x, source(i, checked_position(load(positions, place(i)), extent, negative)));
   });
 }
 
@@ -54,7 +57,7 @@ Tensor gather_elements(Graph& graph, const Tensor& x, const Tensor& positions, i
   });
 }
 
-Tensor gather_nd(Graph& graph, const Tensor& x, const Tensor& positions, int64_t batch_axes) {
+Tensor gather_nd(Graph& graph, const Tensor& x, const Tensor& positions, int64_t batch_axes, Negative negative) {
   const int rows = positions.rank() - 1;
   require(batch_axes >= 0 && batch_axes <= rows && batch_axes + positions.shape[rows] <= x.rank() &&
               part(x.shape, 0, batch_axes) == part(positions.shape, 0, batch_axes),
@@ -65,7 +68,8 @@ Tensor gather_nd(Graph& graph, const Tensor& x, const Tensor& positions, int64_t
   return graph.compute("gather_nd " + to_string(x.shape), shape, [&](const Indices& i) {
     Indices source = part(i, 0, batch_axes);
     for (int64_t k = 0; k < depth; ++k) {
-      source.push_back(checked_position(load(positions, joined(part(i, 0, rows), {k})), x.shape[batch_axes + k]));
+      source.push_back(
+          checked_position(load(positions, joined(part(i, 0, rows), {k})), x.shape[batch_axes + k], negative));
     }
     return load(x, joined(source, part(i, rows, std::ssize(i))));
   });

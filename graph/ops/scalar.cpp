@@ -114,6 +114,19 @@ Expr exp_minus_one(const Expr& x) {
   return select(below(unary(Op::abs, x), series_limit), series, unary(Op::exp, x) - 1);
 }
 
+Expr complementary_erf(const Expr& x) {
+  // From here on the difference loses too many digits, and Laplace's continued fraction converges quickly.
+  constexpr double tail_start = 1.5;
+  constexpr double vanishing = 30;
+  const int levels = x.type() == DType::f64 ? 40 : 10;
+  const Expr far = clamp(x, tail_start, vanishing);
+  const Expr twice_square = square(far) * 2;
+  Expr fraction = twice_square + (4 * levels + 1);
+  for (int k = levels; k > 0; --k) fraction = twice_square + (4 * k - 3) - (2.0 * k - 1) * (2 * k) / fraction;
+  const Expr tail = unary(Op::exp, -square(far)) * (far * (2 * std::numbers::inv_sqrtpi) / fraction);
+  return select(above(x, tail_start), tail, 1 - unary(Op::erf, x));
+}
+
 Expr tangent(const Expr& x) { return unary(Op::sin, x) / unary(Op::cos, x); }
 Expr arcsine(const Expr& x) { return unary(Op::atan, x / unary(Op::sqrt, (1 - x) * (x + 1))); }
 Expr arccosine(const Expr& x) { return unary(Op::atan, unary(Op::sqrt, (1 - x) / (x + 1))) * 2; }

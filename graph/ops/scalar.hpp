@@ -39,6 +39,8 @@ Expr power(const Expr& base, const Expr& exponent);
 /// log(1 + x) and e^x - 1, accurate near zero.
 Expr log_one_plus(const Expr& x);
 Expr exp_minus_one(const Expr& x);
+/// 1 - erf(x), accurate where that is tiny.
+Expr complementary_erf(const Expr& x);
 Expr tangent(const Expr& x);
 Expr arcsine(const Expr& x);
 Expr arccosine(const Expr& x);

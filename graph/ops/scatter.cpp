@@ -75,7 +75,8 @@ Tensor scatter_elements(Graph& graph, const Tensor& x, const Tensor& positions, 
   return scatter(graph, "scatter_elements " + to_string(x.shape), x, targets, updates, x.shape, along, combine);
 }
 
-Tensor scatter_nd(Graph& graph, const Tensor& x, const Tensor& positions, const Tensor& updates, Combine combine) {
+Tensor scatter_nd(Graph& graph, const Tensor& x, const Tensor& positions, const Tensor& updates, Combine combine,
+                  Negative negative) {
   require(positions.rank() > 0 && positions.shape.back() <= x.rank(), "indices of shape {} do not fit data of shape {}",
           to_string(positions.shape), to_string(x.shape));
   const int64_t depth = positions.shape.back();
@@ -86,7 +87,7 @@ Tensor scatter_nd(Graph& graph, const Tensor& x, const Tensor& positions, const 
   const Tensor rows = reshape(graph, positions, {element_count(batch), depth});
   const Tensor targets = graph.compute("", {rows.shape[0], 1}, [&](const Indices& i) {
     Indices place;
-    for (int64_t k = 0; k < depth; ++k) place.push_back(checked_position(load(rows, {i[0], k}), indexed[k]));
+    for (int64_t k = 0; k < depth; ++k) place.push_back(checked_position(load(rows, {i[0], k}), indexed[k], negative));
     return index_value(flatten(place, indexed));
   });
   const Tensor pieces = reshape(graph, x, {element_count(indexed), element_count(piece)});

@@ -29,6 +29,7 @@ Dataflow make_dataflow(Graph graph) {
     }
     outputs.insert(graph.outputs()[i].tensor.id);
   }
+  outputs.insert(graph.checks().begin(), graph.checks().end());
   Dataflow flow{std::move(graph), {}};
   for (int id = 0; id < flow.graph.size(); ++id) {
     const Stage* stage = flow.graph.stage(id);

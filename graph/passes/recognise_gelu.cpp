@@ -35,6 +35,13 @@ bool same_function(const Expr& a, const Expr& b, const Expr& argument) {
   });
 }
 
+/// The error function's complement as 1 - erf, without its special form for the tail. Anything else stays as it is.
+Expr plain_form(const Expr& expr) {
+  if (expr->op != Op::select || expr->args[0]->op != Op::lt || expr.type() != DType::f32) return expr;
+  const Expr& x = expr->args[0]->args[1];
+  return x.type() == DType::f32 && expr == ops::complementary_erf(x) ? expr->args[2] : expr;
+}
+
 /// The stage as GELU of one load, found by inlining its latest producer again and again; or nothing.
 Expr as_gelu(const Dataflow& flow, Expr body) {
   for (int inlined = 0; inlined < most_stages && is_analytic(body); ++inlined) {
@@ -48,7 +55,7 @@ Expr as_gelu(const Dataflow& flow, Expr body) {
     const Expr latest = std::ranges::max(loads, {}, [](const Expr& load) { return load->tensor.id; });
     const auto producer = flow.stages.find(latest->tensor.id);
     if (producer == flow.stages.end() || has_lookup(latest)) break;
-    body = replace(body, latest, inline_load(producer->second, latest));
+    body = replace(body, latest, plain_form(inline_load(producer->second, latest)));
   }
   return {};
 }

@@ -110,17 +110,17 @@ TEST(Normalisation, IsAccurateFarFromZeroAndBesideAnOutlier) {
   x.set_real(length, 1e6);
   x.set_real(2 * length + length / 2, -1e6);
   x.set_real(3 * length, endless);
-  // The mean that a float32 can hold is up to 2^-12 from 4096 plus a fraction.
-  const auto expect_near = [&](const std::string& nodes, double far_tolerance) {
+  // Near 4096 a float32 mean may be off by 2^-12. The last row has no finite results.
+  const auto expect_near = [&](const std::string& nodes, double far_tolerance, const char* last) {
     const Graph graph = import_onnx_bytes(model_from_text(normalisation(x.shape(), length, nodes)));
     const Numbers y = run_graph(graph, {x})[0].reals(), right = interpret(graph, {x})[0].reals();
     for (int64_t i = 0; i < 3 * length; ++i) {
       ASSERT_NEAR(y[i], right[i], i < length ? far_tolerance : 1e-5 * std::abs(right[i])) << nodes << " at " << i;
     }
-    return y.back();
+    EXPECT_TRUE(fmt::format("{}", y.back()).ends_with(last)) << nodes << " gives " << y.back();
   };
-  EXPECT_EQ(expect_near("m = ReduceMean<axes = [1]>(x)  y = Sub(x, m)", 0x1p-11), -endless);
-  EXPECT_TRUE(std::isnan(expect_near("y = LayerNormalization(x, ones)", 0x1p-8)));
+  expect_near("m = ReduceMean<axes = [1]>(x)  y = Sub(x, m)", 0x1p-11, "-inf");
+  expect_near("y = LayerNormalization(x, ones)", 0x1p-8, "nan");
 }
 
 TEST(Normalisation, ByTheRootMeanSquareOfEqualValuesIsOne) {

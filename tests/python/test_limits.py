@@ -61,14 +61,16 @@ def loop(trips):
 
 def nested_loops(outer, inner, condition):
     """The loops end by their trip counts, or by a counter that they carry."""
-    more = {"counted": "Identity(go{0})", "while": "Less(next{0}, n{0})"}[condition]
-    count = "n{0}" if condition == "counted" else '""'
-    text = (
-        f"last{{0}}, {{1}} = Loop({count}, yes, zero, {{2}}) <body = body{{0}} (int64 i{{0}}, bool go{{0}}, int64 k{{0}}, "
-        "float[2] a{0}) => (bool more{0}, int64 next{0}, float[2] b{0}) "
-        f"{{{{ next{{0}} = Add(k{{0}}, one)  more{{0}} = {more}  {{3}} }}}}>"
-    )
-    nodes = text.format(0, "y", "x", text.format(1, "b0", "a0", "b1 = Identity(a1)"))
+
+    def loop(level, x, y, inside):
+        more = f"Identity(go{level})" if condition == "counted" else f"Less(next{level}, n{level})"
+        count = f"n{level}" if condition == "counted" else '""'
+        return f"""last{level}, {y} = Loop({count}, yes, zero, {x}) <body = body{level}
+            (int64 i{level}, bool go{level}, int64 k{level}, float[2] a{level})
+            => (bool more{level}, int64 next{level}, float[2] b{level})
+            {{ next{level} = Add(k{level}, one)  more{level} = {more}  {inside} }}>"""
+
+    nodes = loop(0, "x", "y", loop(1, "a0", "b0", "b1 = Identity(a1)"))
     return onnx.parser.parse_model(
         f"""<ir_version: 8, opset_import: ["" : 17]> g (float[2] x) => (float[2] y)
         <int64 n0 = {{{outer}}}, int64 n1 = {{{inner}}}, int64 zero = {{0}}, int64 one = {{1}}, bool yes = {{1}}>

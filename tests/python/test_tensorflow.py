@@ -11,6 +11,7 @@ from pathlib import Path
 import nettune
 import numpy as np
 import pytest
+from commands import NETTUNE
 from networks import onnx_model, untuned
 from onnx import TensorProto, helper
 
@@ -38,6 +39,18 @@ def test_results_are_tensorflows(path):
         assert (actual[name].dtype, actual[name].shape) == (right.dtype, right.shape), name
         tolerance = {"float16": 1e-3, "float32": 2e-5}.get(right.dtype.name, 0)
         np.testing.assert_allclose(actual[name], right, tolerance, tolerance, err_msg=name)
+
+
+@pytest.mark.parametrize("target", ["cpu", "opencl"])
+@pytest.mark.parametrize("folder", [MODELS / "checks", MODELS / "session_era_checks"], ids=lambda path: path.name)
+def test_inputs_that_tensorflow_refuses_are_refused(folder, target):
+    inputs, failing = (dict(np.load(folder / name)) for name in ("inputs.npz", "failing.npz"))
+    model = untuned(nettune.import_model(folder / "model.pb", output_names="y"), target=target)
+    for name, value in failing.items():
+        cause = "out of range" if name.startswith(("gather", "scatter")) else f'check node "{name}_check'
+        with pytest.raises(nettune.InputError, match=cause):
+            model.run(inputs | {name: value})
+    np.testing.assert_allclose(model.run(inputs)["y"], np.load(folder / "expected.npz")["y"], rtol=1e-6)
 
 
 def test_the_models_use_every_documented_operator():
@@ -162,11 +175,72 @@ def test_malformed_graphs_are_refused(graph, words):
     assert words in refusal(graph, shapes={"x": [2]}, output_names="y")
 
 
+def constant(name, kind, values):
+    return f'name: "{name}" op: "Const" attr {{ key: "value" value {{ tensor {{ dtype: {kind} {values} }} }} }}'
+
+
+GUARDED = 'name: "y" op: "Identity" input: ["x", "^check"]'
+CHECK = 'name: "check" op: "Assert" input: "c"'
+
+
+@pytest.mark.parametrize(
+    ("nodes", "words"),
+    [
+        ([constant("c", "DT_BOOL", "bool_val: false"), CHECK, GUARDED], 'node "check" (Assert): it fails'),
+        (['name: "c" op: "Mystery" input: "x"', CHECK, GUARDED], "Mystery"),
+        ([constant("c", "DT_FLOAT", "float_val: inf"), 'name: "y" op: "CheckNumerics" input: "c"'], "it fails"),
+        ([constant("c", "DT_INT32", "int_val: -1"), 'name: "y" op: "Gather" input: ["x", "c"]'], "index -1"),
+        (
+            ['name: "y" op: "EnsureShape" input: "x" attr { key: "shape" value { shape { dim { size: 3 } } } }'],
+            "the shape 2 is not the [3]",
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_check_that_cannot_pass_is_refused_at_import(nodes, words):
+    assert words in refusal(text_graph(*nodes), shapes={"x": [2]}, output_names="y")
+
+
+def nested_loops(trips):
+    """Each of two loops counts to `trips`, and the inner one negates x."""
+
+    def function(name, results, *nodes):
+        ports = "".join(f'input_arg {{ name: "{port}" }}' for port in "ia")
+        ports += "".join(f'output_arg {{ name: "r{k}" }}' for k in range(len(results)))
+        body = "".join(f"node_def {{ {node} }}" for node in nodes)
+        body += "".join(f'ret {{ key: "r{k}" value: "{result}" }}' for k, result in enumerate(results))
+        return f'function {{ signature {{ name: "{name}" {ports} }} {body} }}'
+
+    def loop(name, body, start, x):
+        calls = (
+            f'attr {{ key: "{k}" value {{ func {{ name: "{v}" }} }} }}' for k, v in [("cond", "more"), ("body", body)]
+        )
+        return f'name: "{name}" op: "While" input: ["{start}", "{x}"] {" ".join(calls)}'
+
+    zero, one, end = (
+        constant(name, "DT_INT32", f"int_val: {n}") for name, n in [("zero", 0), ("one", 1), ("end", trips)]
+    )
+    step = 'name: "next" op: "Add" input: ["i", "one:output:0"]'
+    library = [
+        function("more", ["less:z:0"], end, 'name: "less" op: "Less" input: ["i", "end:output:0"]'),
+        function("inner", ["next:z:0", "b:y:0"], one, step, 'name: "b" op: "Neg" input: "a"'),
+        function("outer", ["next:z:0", "b:output:1"], zero, one, step, loop("b", "inner", "zero:output:0", "a")),
+    ]
+    return text_graph(zero, loop("y", "outer", "zero", "x"), library="".join(library))
+
+
+def test_nested_loops_are_unrolled_or_else_refused_before_they_fill_memory():
+    for trips, status, words in [(75, 0, ""), (5000, 2, "over 2000000 nodes")]:
+        Path("model.pbtxt").write_bytes(nested_loops(trips))
+        line = f"ulimit -d 500000; exec '{NETTUNE}' tasks model.pbtxt --shape x=2 --output-name y:1"
+        done = subprocess.run(["bash", "-c", line], capture_output=True, text=True, check=False)
+        assert (done.returncode, words in done.stderr) == (status, True), done.stderr
+
+
 def test_a_long_chain_and_a_constant_whose_last_value_repeats():
     chain = [f'name: "n{i}" op: "Identity" input: "{f"n{i - 1}" if i else "x"}"' for i in range(50_000)]
-    values = "dtype: DT_FLOAT tensor_shape { dim { size: 4 } } float_val: [1, 2]"
-    constant = f'name: "c" op: "Const" attr {{ key: "value" value {{ tensor {{ {values} }} }} }}'
-    graph = text_graph(*chain, constant, 'name: "y" op: "Mul" input: ["n49999", "c"]')
+    values = "tensor_shape { dim { size: 4 } } float_val: [1, 2]"
+    graph = text_graph(*chain, constant("c", "DT_FLOAT", values), 'name: "y" op: "Mul" input: ["n49999", "c"]')
     model = untuned(nettune.import_model(graph, shapes={"x": [4]}))
     assert model.run({"x": [3, 3, 3, 3]})["y"].tolist() == [3, 6, 6, 6]
 

@@ -236,7 +236,38 @@ def control():
     }
 
 
-FAMILIES = [elementwise, movement, reductions, images, channels_first, control]
+def edges():
+    """Values at which a plausible formula is wrong. Each result is scaled so that the tolerance sees its errors."""
+    inputs = {
+        "tail": np.array([-3, 0, 1.4, 1.5, 1.6, 2.5, 4, 6, 9, np.inf], np.float32),
+        "tenth": np.array([0.1, 0.7, 300], np.float16),
+        "pixels": np.arange(20 * 26, dtype=np.float32).reshape(1, 20, 26, 1),
+        "batch": np.sin(np.arange(48, dtype=np.float32)).reshape(2, 3, 4, 2),
+    }
+    corners = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
+    pair = np.array([0.5, 2], np.float32)
+
+    def ties(t):
+        images = [(t.pixels, [6, 64]), (t.pixels[:, :14, :7], [46, 21]), (t.pixels[:, :2, :3], [82, 5])]
+        return [call("ResizeNearestNeighbor", *image, **corner) for image in images for corner in corners]
+
+    def half_steps(t):
+        product = t.tenth * tf.constant([10, 10, 300], tf.float16)
+        return [tf.floor(product), tf.cast(product[:2], tf.int32), product >= 1, tf.math.is_inf(product)]
+
+    def statistics(t, factor):
+        return call("FusedBatchNormV3", t.batch, pair, pair, pair, pair, exponential_avg_factor=factor)[:3]
+
+    return inputs, {
+        "Erfc": lambda t: tf.math.log(tf.math.erfc(t.tail)),
+        "Erfc64": lambda t: tf.cast(tf.math.log(tf.math.erfc(tf.cast(t.tail, tf.float64) * 2)), tf.float32),
+        "ties": ties,
+        "half_steps": half_steps,
+        "statistics": lambda t: [statistics(t, 1.0), statistics(t, 0.25)],
+    }
+
+
+FAMILIES = [elementwise, movement, reductions, images, channels_first, control, edges]
 
 
 def traced(inputs, cases):

@@ -1,6 +1,7 @@
 """Writes the models in models/, with TensorFlow's own results as the right answers. It needs TensorFlow and Keras 3.
 
-Each folder has inputs.npz, expected.npz, and a model.pb, a model.pbtxt or a saved_model.
+Each folder has inputs.npz, expected.npz, and a model.pb, a model.pbtxt or a saved_model. Some have
+failing.npz, with inputs that TensorFlow refuses.
 """
 
 import shutil
@@ -133,9 +134,57 @@ def signatures():
     tf.saved_model.save(module, str(folder / "saved_model"), functions, options)
 
 
+def checks():
+    """The same checks as TensorFlow 2 and 1 write them. Each array of failing.npz makes TensorFlow itself fail."""
+    x = np.array([1, 2, 3], np.float32)
+    at = np.array([[0], [2]], np.int32)
+    inputs = {"asserted": x, "only_checked": x, "count": np.int32(1), "finite": x, "half": x.astype(np.float16)}
+    inputs |= {"gathered": at, "gathered_nd": at, "scattered": at}
+    failing = {
+        "asserted": -x,
+        "only_checked": x * 4,
+        "count": np.int32(0),
+        "finite": x - 2,
+        "half": inputs["half"] * 99,
+    }
+    failing |= {"gathered": at - 1, "gathered_nd": at - 1, "scattered": at - 1}
+
+    def checked(asserted, only_checked, count, finite, half, gathered, gathered_nd, scattered):
+        guards = [
+            tf.debugging.Assert(tf.reduce_all(asserted > 0), [asserted], name="asserted_check"),
+            v1.assert_less(only_checked, 10.0, name="only_checked_check"),
+            tf.debugging.Assert(count > 0, [count], name="count_check"),
+        ]
+        with tf.control_dependencies(guards):
+            y = asserted + tf.debugging.check_numerics(1 / finite, "", name="finite_check")
+        y += tf.cast(tf.debugging.check_numerics(half * half, "", name="half_check"), tf.float32)
+        picked = tf.reshape(tf.gather(y, gathered), [2]) + tf.gather_nd(y, gathered_nd)
+        return tf.identity(tf.tensor_scatter_nd_add(y, scattered, picked), "y")
+
+    def write(name, graph, run):
+        for key, value in failing.items():
+            try:
+                run(inputs | {key: value})
+            except tf.errors.InvalidArgumentError:
+                continue
+            raise AssertionError(f"TensorFlow accepts the failing {key}")
+        folder = folder_for(name, inputs, {"y": run(inputs)})
+        np.savez_compressed(folder / "failing.npz", **failing)
+        write_graph(folder / "model.pb", graph.as_graph_def())
+
+    specs = [tf.TensorSpec(array.shape, array.dtype, key) for key, array in inputs.items()]
+    function = tf.function(checked, autograph=False).get_concrete_function(*specs)
+    write("checks", function.graph, lambda given: function(*map(tf.constant, given.values())))
+    v1.disable_control_flow_v2()
+    with tf.Graph().as_default() as graph, v1.Session() as session:
+        y = checked(*(v1.placeholder(spec.dtype, spec.shape, spec.name) for spec in specs))
+        write("session_era_checks", graph, lambda given: session.run(y, {f"{k}:0": v for k, v in given.items()}))
+    v1.enable_control_flow_v2()
+
+
 def main():
     shutil.rmtree(MODELS, ignore_errors=True)
-    for write in (operators, vision, transformer, signatures, session_era):
+    for write in (operators, vision, transformer, signatures, session_era, checks):
         write()
     for needless in MODELS.glob("*/saved_model/fingerprint.pb"):
         needless.unlink()

@@ -102,7 +102,7 @@ Operators elementwise_operators() {
       {"Cos", unary_node<Op::cos>},
       {"Atan", unary_node<Op::atan>},
       {"LogicalNot Invert", unary_node<Op::bit_not>},
-      {"Erfc", [](Node& n) { return one(n, "erfc", [](const Expr& x) { return 1 - unary(Op::erf, x); }); }},
+      {"Erfc", [](Node& n) { return one(n, "erfc", complementary_erf); }},
       {"Rsqrt", [](Node& n) { return one(n, "rsqrt", [](const Expr& x) { return 1 / unary(Op::sqrt, x); }); }},
       {"Reciprocal Inv", [](Node& n) { return one(n, "reciprocal", [](const Expr& x) { return 1 / x; }); }},
       {"Square", [](Node& n) { return one(n, "square", square); }},

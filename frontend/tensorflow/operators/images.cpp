@@ -172,18 +172,27 @@ Values patches(Node& node) {
 
 /// In training mode, which is the attribute's default, it uses the batch's own statistics.
 Values fused_batch_norm(Node& node) {
-  node.accept("exponential_avg_factor");  // It shapes only the updated statistics, which are not given.
   const Layout layout(node, node.input(0));
   const Tensor x = layout.enter(node.input(0));
-  const bool training = node.flag("is_training", true);
-  Moments statistics{node.input(3), node.input(4)};
-  if (training) {
-    statistics = moments(node.graph, x, joined({0}, axis_range(2, layout.rank)));
-    statistics = {reshape(node.graph, statistics.mean, {-1}), reshape(node.graph, statistics.variance, {-1})};
+  const double epsilon = node.real("epsilon", 1e-4F), share = node.real("exponential_avg_factor", 1);
+  const Moments running{node.input(3), node.input(4)};
+  if (!node.flag("is_training", true)) {
+    return {layout.leave(batch_norm(node.graph, x, node.input(1), node.input(2), running, epsilon)), node.value(3),
+            node.value(4)};
   }
-  Values outputs{
-      layout.leave(batch_norm(node.graph, x, node.input(1), node.input(2), statistics, node.real("epsilon", 1e-4F)))};
-  return training ? outputs : joined(outputs, {node.value(3), node.value(4)});
+  const auto [result, batch] = training_batch_norm(node.graph, x, node.input(1), node.input(2), epsilon);
+  const auto updated = [&](const Tensor& old, const Tensor& now, double gain) -> Value {
+    // The old statistics may be empty if they have no share.
+    if (share == 1) return {map(node.graph, "", now, [&](const Expr& v) { return v * gain; }), DType::f32};
+    require_shape(old, now.shape, "each parameter");
+    return {map(node.graph, "", old, now,
+                [&](const Expr& a, const Expr& b) { return a * (1 - share) + b * (gain * share); }),
+            DType::f32};
+  };
+  // The variance that is kept for inference is the unbiased one.
+  const auto count = static_cast<double>(element_count(with(x.shape, 1, 1)));
+  return {layout.leave(result), updated(running.mean, batch.mean, 1),
+          updated(running.variance, batch.variance, count / std::max(count - 1, 1.0))};
 }
 
 Values local_response(Node& node) {

@@ -109,17 +109,17 @@ Values gather_node(Node& node) {
   int64_t batch_axes = node.integer("batch_dims", 0);
   if (batch_axes < 0) batch_axes += positions.rank();
   const int64_t axis = node.definition.op == "GatherV2" ? node.constant_integer(2) : batch_axes;
-  return {{gather(node.graph, data.tensor, positions, axis, batch_axes), data.type}};
+  return {{gather(node.graph, data.tensor, positions, axis, batch_axes, Negative::error), data.type}};
 }
 
 Values gather_nd_node(Node& node) {
   node.choice("bad_indices_policy", {"", "DEFAULT", "ERROR"});
-  return {gather_nd(node.graph, node.input(0), node.input(1), 0)};
+  return {gather_nd(node.graph, node.input(0), node.input(1), 0, Negative::error)};
 }
 
 Values scatter(Node& node, const Tensor& x, int positions, Combine combine) {
   node.choice("bad_indices_policy", {"", "DEFAULT", "ERROR"});
-  return {scatter_nd(node.graph, x, node.input(positions), node.input(positions + 1), combine)};
+  return {scatter_nd(node.graph, x, node.input(positions), node.input(positions + 1), combine, Negative::error)};
 }
 
 }  // namespace

@@ -47,7 +47,7 @@ Expr narrow(DType type, const Expr& x) {
 Expr rounded_to_odd(const Expr& value) {
   const Expr single = cast(DType::f32, value);
   const Expr back = cast(value.type(), single);
-  const Expr overshoots = select(below(single, 0), apply(Op::lt, {back, value}), apply(Op::lt, {value, back}));
+  const Expr overshoots = select(below(value, 0), apply(Op::lt, {back, value}), apply(Op::lt, {value, back}));
   const Expr odd = (bits_of(single) - cast(DType::i32, overshoots)) | word(1);
   return select(apply(Op::eq, {back, value}), single, bitcast(DType::f32, odd));
 }
