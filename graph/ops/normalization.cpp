@@ -30,8 +30,16 @@ Tensor masked_softmax(Graph& graph, const Tensor& x, const Axes& axes) {
 
 Tensor log_softmax(Graph& graph, const Tensor& x, const Axes& axes) {
   const Tensor top = reduce_axes(graph, x, axes, {.reducer = Reducer::max});
-  const Tensor sum = reduce_axes(graph, map(graph, "", x, top, exp_of_difference), axes, {});
-  const Tensor logarithm = map(graph, "", sum, [](const Expr& v) { return unary(Op::log, v); });
+  // The maximum's own term of 1 is kept out of the sum, where it would swallow the rest and make a small loss zero.
+  const auto sum_of = [&](const BinaryFunction& term) {
+    return reduce_axes(graph, map(graph, "", x, top, term), axes, {});
+  };
+  const Tensor ties = sum_of([](const Expr& v, const Expr& most) { return cast(v.type(), equal(v, most)); });
+  const Tensor rest = sum_of([](const Expr& v, const Expr& most) {
+    return select(equal(v, most), constant_like(v, 0), exp_of_difference(v, most));
+  });
+  const Tensor logarithm =
+      map(graph, "", rest, ties, [](const Expr& sum, const Expr& count) { return log_one_plus(sum + (count - 1)); });
   return map_all(graph, describe("log_softmax", x), {x, top, logarithm},
                  [](const Elements& e) { return e[0] - e[1] - e[2]; });
 }
