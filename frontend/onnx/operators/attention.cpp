@@ -1,9 +1,12 @@
 // Attention and rotary embeddings.
 #include "graph/ops/attention.hpp"
 
+#include <cmath>
+
 #include "frontend/onnx/operators.hpp"
 #include "graph/ops/elementwise.hpp"
 #include "graph/ops/gather.hpp"
+#include "graph/ops/linear_attention.hpp"
 #include "graph/ops/movement.hpp"
 
 namespace nt::onnx {
@@ -103,6 +106,37 @@ Values attention_node(Node& node) {
   return {node.input(0).rank() == 3 ? merge_heads(node.graph, steps.result) : steps.result, keys, values, shown[mode]};
 }
 
+Values linear_attention_node(Node& node) {
+  Graph& graph = node.graph;
+  node.accept("chunk_size");
+  const std::string_view rule = node.choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
+  require(node.has_input(4) == rule.starts_with("gated") && node.has_input(5) == rule.ends_with("delta"),
+          "the update rule \"{}\" takes a decay exactly if it is gated, and a beta exactly if it is a delta rule",
+          rule);
+  const int64_t key_heads = node.integer("kv_num_heads");
+  const int64_t stated_heads = node.opset < 29 ? 0 : node.integer("v_num_heads", 0);
+  const int64_t heads = stated_heads == 0 ? key_heads : stated_heads;
+  LinearAttentionInputs in{split_heads(graph, node.input(0), node.integer("q_num_heads")),
+                           split_heads(graph, node.input(1), key_heads), split_heads(graph, node.input(2), heads)};
+  const Shape state{in.query.shape[0], heads, in.key.shape[3], in.value.shape[3]};
+  in.state = node.has_input(3) ? node.input(3) : zeros(graph, in.value.type, state);
+  if (node.has_input(4)) in.decay = split_heads(graph, node.input(4), heads);
+  if (node.has_input(5)) {
+    require_rank(node.input(5), 3, "beta");
+    in.rate = split_heads(graph, node.input(5), node.input(5).shape[2]);
+  }
+  in.scale = node.real("scale", 0) != 0 ? node.real("scale", 0) : 1 / std::sqrt(in.key.shape[3]);
+  node.expansion.add(std::min(in.query.shape[2], most_steps));  // Each step counts as a node.
+  const auto [result, states] = linear_attention(graph, in);
+  const std::optional<DType> state_type = node.value(node.has_input(3) ? 3 : 0).type;
+  Values outputs{merge_heads(graph, result), {states.empty() ? in.state : states.back(), state_type}};
+  if (node.opset >= 29 && node.wants(2)) {
+    const Shape none = joined({state[0], 0}, part(state, 1, 4));
+    outputs.emplace_back(states.empty() ? zeros(graph, in.state.type, none) : stack(graph, states, 1), state_type);
+  }
+  return outputs;
+}
+
 Values rotary_embedding(Node& node) {
   const Tensor x = with_heads(node, 0, "num_heads");
   const int64_t rotated = node.integer("rotary_embedding_dim", 0);
@@ -120,6 +154,12 @@ Values rotary_embedding(Node& node) {
 
 }  // namespace
 
-Operators attention_operators() { return {{"Attention", attention_node}, {"RotaryEmbedding", rotary_embedding}}; }
+Operators attention_operators() {
+  return {
+      {"Attention", attention_node},
+      {"LinearAttention", linear_attention_node, "unrolled over time"},
+      {"RotaryEmbedding", rotary_embedding},
+  };
+}
 
 }  // namespace nt::onnx
