@@ -51,12 +51,12 @@ Partition partition(Graph graph) {
   order_operands(flow);
   choose_layouts(flow);
   fold_constants(flow);
+  const std::set<int> fragile = find_fragile_sums(flow);
   const std::vector<std::vector<int>> groups = group_stages(flow);
   pivot_lone_means(flow, groups);
 
   Partition result;
   std::unordered_map<std::string, int> by_definition;
-  const std::set<int> fragile = find_fragile_sums(flow);
   for (const std::vector<int>& group : groups) {
     Call call;
     Task cut = cut_task(flow, group, call);
