@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "graph/expr/conditioning.hpp"
+#include "graph/expr/pivot.hpp"
 #include "graph/passes/passes.hpp"
 
 namespace nt {

@@ -6,6 +6,7 @@
 
 #include "graph/base/error.hpp"
 #include "opsched/lower/detour.hpp"
+#include "opsched/lower/math/attention_weights.hpp"
 #include "opsched/lower/pieces.hpp"
 #include "opsched/lower/tile.hpp"
 
@@ -202,7 +203,7 @@ class Lowering {
 
 }  // namespace
 
-Program lower(const Plan& plan) { return Lowering(plan).run(); }
+Program lower(const Plan& plan) { return Lowering(with_flushed_attention_weights(plan)).run(); }
 
 runtime::KernelInfo kernel_info(const Program& program, const std::string& symbol) {
   runtime::KernelInfo info{symbol, {}, program.workspace_bytes, program.scratch_bytes};

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "graph/base/error.hpp"
-#include "graph/expr/conditioning.hpp"
+#include "graph/expr/pivot.hpp"
 #include "opsched/plan/cost.hpp"
 #include "opsched/sketch/gpu/sketches.hpp"
 
@@ -61,7 +61,6 @@ Rated descend(const Sketch& sketch, const SketchSpace& space, const Target& targ
 ScheduleSpace::ScheduleSpace(const Task& definition, const Target& target) : target_(target) {
   Task task = definition;
   pivot_means(task.stages);
-  if (!target.is_gpu()) flush_attention_weights(task.stages);
   if (target.is_gpu()) {
     sketches_ = gpu_sketches(task, target.gpu);
     for (const std::shared_ptr<const Sketch>& sketch : sketches_) spaces_.push_back(sketch->space());

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "graph/base/error.hpp"
-#include "graph/expr/conditioning.hpp"
+#include "opsched/lower/math/attention_weights.hpp"
 #include "opsched/lower/math/terms.hpp"
 
 namespace nt {

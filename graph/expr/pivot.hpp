@@ -1,5 +1,5 @@
-// Ways of computing a stage that differ from its definition only in how floats round. They are applied when a task is
-// planned, so they are no part of its key.
+// Takes the means of normalisations around a pivot. That changes only how floats round, so it is done when a task is
+// planned, and is no part of its key.
 #pragma once
 
 #include <vector>
@@ -18,11 +18,5 @@ Expr around_pivot(const Expr& mean);
 
 /// Takes each mean that a later stage subtracts around a pivot.
 void pivot_means(std::vector<Stage>& stages);
-
-/// Where a softmax only weights a sum, as in attention, makes its float32 exponentials 0 if they would be denormal.
-/// Beside weights that add up to 1 they are lost in rounding, and a CPU multiplies by them a hundred times slower.
-void flush_attention_weights(std::vector<Stage>& stages);
-/// The x of a node that flush_attention_weights made of exp(x); null for any other node.
-Expr flushed_exponent(const Expr& node);
 
 }  // namespace nt

@@ -1,4 +1,4 @@
-#include "graph/expr/conditioning.hpp"
+#include "graph/expr/pivot.hpp"
 
 #include <algorithm>
 #include <limits>
@@ -8,9 +8,6 @@
 namespace nt {
 namespace {
 
-/// e to this is just above the least normal float32.
-constexpr double least_kept_exponent = -87;
-
 bool is_load_of(const Expr& node, const Tensor& tensor) { return node->op == Op::load && node->tensor.id == tensor.id; }
 
 bool is_plain_mean(const Expr& body) {
@@ -18,22 +15,6 @@ bool is_plain_mean(const Expr& body) {
   const Expr& sum = body->args[0];
   return sum->op == Op::reduce && sum->reducer == Reducer::sum && sum->args[0]->op == Op::load &&
          body->args[1] == constant_like(body, static_cast<double>(element_count(extents_of(sum->axes))));
-}
-
-bool has_reducer(const Stage& stage, Reducer reducer) {
-  return std::ranges::any_of(find_all(stage.body, Op::reduce),
-                             [&](const Expr& node) { return node->reducer == reducer; });
-}
-
-/// Whether the stage could tell a tiny value from zero.
-bool magnifies_tiny_values(const Stage& stage) {
-  constexpr Op magnifying[] = {Op::log, Op::pow, Op::sqrt, Op::ceil, Op::eq, Op::lt, Op::le};
-  return std::ranges::any_of(magnifying, [&](Op op) { return !find_all(stage.body, op).empty(); });
-}
-
-Expr flushed(const Expr& power) {
-  const Expr& x = power->args[0];
-  return select(apply(Op::lt, {x, constant_like(x, least_kept_exponent)}), constant_like(x, 0), power);
 }
 
 }  // namespace
@@ -69,25 +50,6 @@ void pivot_means(std::vector<Stage>& stages) {
       mean.body = around_pivot(mean.body);
     }
   }
-}
-
-void flush_attention_weights(std::vector<Stage>& stages) {
-  if (!has_reducer(stages.back(), Reducer::sum)) return;
-  for (auto top = stages.begin(); top != stages.end(); ++top) {
-    if (!has_reducer(*top, Reducer::max) || std::any_of(top + 1, stages.end(), magnifies_tiny_values)) continue;
-    for (auto stage = top + 1; stage + 1 < stages.end(); ++stage) {
-      stage->body = rewrite(stage->body, [&](const Expr& node) {
-        const bool is_weight = node->op == Op::exp && node.type() == DType::f32 && node->args[0]->op == Op::sub &&
-                               is_load_of(node->args[0]->args[1], top->tensor);
-        return is_weight ? flushed(node) : node;
-      });
-    }
-  }
-}
-
-Expr flushed_exponent(const Expr& node) {
-  if (node->op != Op::select || node.type() != DType::f32 || node->args[2]->op != Op::exp) return {};
-  return node == flushed(node->args[2]) ? node->args[2]->args[0] : Expr();
 }
 
 }  // namespace nt
