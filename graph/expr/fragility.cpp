@@ -97,7 +97,9 @@ class StageMap {
     for (int depth = 0; depth < normalisation_depth; ++depth) {
       for (const int from : std::exchange(latest, {})) {
         for (const int next : nodes_.at(from).*direction) {
-          if (found.insert(next).second && !nodes_.at(next).reduces) latest.push_back(next);
+          // Two sums of one row may be joined in the epilogue of the second.
+          const bool joins = direction == &Node::readers && nodes_.at(next).size == nodes_.at(id).size;
+          if (found.insert(next).second && (joins || !nodes_.at(next).reduces)) latest.push_back(next);
         }
       }
     }

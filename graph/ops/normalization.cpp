@@ -31,19 +31,15 @@ Tensor masked_softmax(Graph& graph, const Tensor& x, const Axes& axes) {
 Tensor log_softmax(Graph& graph, const Tensor& x, const Axes& axes) {
   const Tensor top = reduce_axes(graph, x, axes, {.reducer = Reducer::max});
   // In one sum, the maximum's term of 1 would swallow the small ones and make a small loss zero. So each term is split
-  // into two parts that are summed apart, side by side on the first axis. A term up to ½ is all low, and 1 is all high.
-  const Axes along = resolve_axes(axes, x.rank());
-  const int side = static_cast<int>(along.at(0));
-  const Tensor sums = graph.compute("", with(top.shape, side, 2), [&](const Indices& i) {
-    std::vector<Var> vars;
-    Indices source = i;
-    for (const int64_t axis : along) source[axis] = vars.emplace_back(fresh_var(x.shape[axis]));
-    const Expr term = exp_of_difference(load(x, source), load(top, with(i, side, 0)));
-    return reduce(Reducer::sum, vars, relu(select(in_range(i[side], 1), minimum(term, 1 - term), term * 2 - 1)));
-  });
-  const Tensor logarithm = graph.compute("", top.shape, [&](const Indices& i) {
-    return log_one_plus(load(sums, i) + (load(sums, with(i, side, 1)) - 1));
-  });
+  // into two parts that are summed apart. A term up to ½ is all low, and 1 is all high.
+  const auto sum_of = [&](const UnaryFunction& part) {
+    const auto term = [&](const Expr& v, const Expr& most) { return relu(part(exp_of_difference(v, most))); };
+    return reduce_axes(graph, map(graph, "", x, top, term), axes, {});
+  };
+  const Tensor high = sum_of([](const Expr& v) { return v * 2 - 1; });
+  const Tensor low = sum_of([](const Expr& v) { return minimum(v, 1 - v); });
+  const Tensor logarithm =
+      map(graph, "", low, high, [](const Expr& a, const Expr& b) { return log_one_plus(a + (b - 1)); });
   return map_all(graph, describe("log_softmax", x), {x, top, logarithm},
                  [](const Elements& e) { return e[0] - e[1] - e[2]; });
 }
