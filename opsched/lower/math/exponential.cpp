@@ -21,8 +21,8 @@ constexpr double ln2_low_64 = 0x1.a39ef35793c76p-33;
 
 /// Just beyond where e^x overflows float32, and where exp_in_range gives zero: below 2^-125.5, or about 1.7e-38.
 constexpr double least_exponent = -87.3, most_exponent = 88.8;
-/// Below this, e^x rounds to zero even among float32's denormals.
-constexpr double vanishing_exponent = -104;
+/// Where x / ln 2 rounds to -252, far below the least denormal float32.
+constexpr double vanishing_exponent = -174.7;
 
 bool is_single(const Expr& x) { return x.type() == DType::f32; }
 
@@ -120,11 +120,10 @@ Expr exp(const Expr& x) {
   if (!is_single(x)) return exp_wide({x, constant_like(x, 0)});
   const Expr inside = at_most(at_least(x, vanishing_exponent), most_exponent);
   const Expr n = round(inside * std::numbers::log2e);
-  // A small result is made 2^32 too large and then scaled down, which rounds it to a denormal. An underflow is slow on
-  // some CPUs, so a result that vanishes, as under a mask, is multiplied by zero instead.
-  const Expr is_small = below(x, 0);
-  const Expr scale = select(below(x, vanishing_exponent), 0, select(is_small, 0x1p-32, constant_like(x, 1)));
-  return exp_fraction(inside, n) * power_of_two(select(is_small, n + 32, n), -1) * scale;
+  // The first scale keeps the value normal, and the second rounds it to a denormal. An underflow is slow on some CPUs,
+  // so for the lowest x, as under a mask, the second scale is exactly zero.
+  const Expr normal = at_least(n, -125);
+  return exp_fraction(inside, n) * power_of_two(normal, -1) * power_of_two(n - normal, 0);
 }
 
 Expr log(const Expr& x) {
