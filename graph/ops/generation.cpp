@@ -12,7 +12,7 @@ int64_t range_length(const Array& start, const Array& limit, const Array& step, 
   require(step.real(0) != 0, "the step cannot be 0");
   double length = 0;
   if (is_float(start.type())) {
-    const double distance = real_constant(start.type(), limit.real(0) - start.real(0))->real;
+    const double distance = real_constant(quotient, limit.real(0) - start.real(0))->real;
     length = std::ceil(real_constant(quotient, distance / step.real(0))->real);
   } else {
     // Wide enough for the difference of any two int64 values.

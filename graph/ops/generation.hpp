@@ -6,7 +6,7 @@
 namespace nt::ops {
 
 /// start, start + step, ... up to but without the limit. Each is one number, of the result's type. For floats the count
-/// is (limit - start) / step, and runtimes differ in the type that they round that `quotient` to.
+/// is (limit - start) / step, worked out in the type `quotient`, since runtimes differ in that.
 Tensor range(Graph& graph, const Array& start, const Array& limit, const Array& step, DType quotient);
 
 /// Adds an axis of `depth` that is `on` at each element's class and `off` elsewhere; both are scalars. With
