@@ -34,7 +34,7 @@ Knowledge gather_knowledge(const std::vector<WeightedTask>& tasks, const nettune
   check_thread_count(options.threads);
   Knowledge knowledge{builder.describe_target(options.target, options.precision)};
   if (!options.logs.empty()) knowledge.log = read_logs(options.logs);
-  int threads = knowledge.target.is_gpu() ? 1 : options.threads;
+  int threads = knowledge.target.gpu() ? 1 : options.threads;
   if (threads == 0 && knowledge.log)
     threads = only_thread_count(*knowledge.log, tasks, knowledge.target.name).value_or(0);
   knowledge.wanted = {knowledge.target.name, runtime::cpu_model(),

@@ -15,7 +15,7 @@
 #include "models/models.hpp"
 #include "opsched/measure/measurer.hpp"
 #include "opsched/plan/cost.hpp"
-#include "opsched/sketch/space.hpp"
+#include "opsched/space/space.hpp"
 
 namespace nt {
 namespace {
@@ -31,8 +31,8 @@ Schedule changed(Schedule schedule, const ScheduleSpace& space, const std::strin
     for (const SketchSpace& sketch : space.sketches()) {
       if (sketch.sketch != word) continue;
       Schedule other{word, sketch.version, {}};
-      for (const auto& [name, values] : sketch.knobs) {
-        other.knobs[name] = schedule.knobs.value_or(name, values[0]);
+      for (const Knob& knob : sketch.knobs) {
+        other.knobs[knob.name] = schedule.knobs.value_or(knob.name, knob.values[0]);
       }
       schedule = other;
     }

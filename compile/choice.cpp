@@ -59,9 +59,12 @@ std::string other_targets(const Log& log, const std::string& key, const Setting&
 }  // namespace
 
 std::string_view to_string(Fallback reason) {
-  constexpr std::array<std::string_view, 5> names{"no-log", "not-in-log", "other-target", "all-trials-failed",
-                                                  "invalid-schedule"};
-  return names[static_cast<int>(reason)];
+  constexpr EnumTable names{std::to_array<Named<Fallback>>({{Fallback::no_log, "no-log"},
+                                                            {Fallback::not_in_log, "not-in-log"},
+                                                            {Fallback::other_target, "other-target"},
+                                                            {Fallback::all_trials_failed, "all-trials-failed"},
+                                                            {Fallback::invalid_schedule, "invalid-schedule"}})};
+  return names[reason].name;
 }
 
 std::optional<int> only_thread_count(const Log& log, const std::vector<WeightedTask>& tasks,

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "opsched/log/log.hpp"
-#include "opsched/sketch/space.hpp"
+#include "opsched/space/space.hpp"
 
 namespace nt {
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "graph/base/error.hpp"
-#include "opsched/sketch/space.hpp"
+#include "opsched/space/space.hpp"
 
 namespace nt {
 namespace {
@@ -56,7 +56,7 @@ Packer::Code Packer::build(Task packing) {
   const BuiltBatch batch = builder_.build({{&packing, schedule}}, host);
   if (!batch.kernels[0].error.empty()) throw Failure("cannot build the packing of weights: " + batch.kernels[0].error);
   return {std::make_unique<runtime::Library>(batch.library), batch.kernels[0].info,
-          std::get<Plan>(space.plan(schedule)).operands.size()};
+          std::get<Plan>(space.plan(schedule)).operands().size()};
 }
 
 }  // namespace nt

@@ -24,12 +24,12 @@ std::vector<runtime::PortInfo> describe_ports(const std::vector<Port>& ports) {
 runtime::Manifest describe_model(const Partition& partition, const Kernels& kernels) {
   runtime::Manifest manifest{.producer = runtime::version(),
                              .target = kernels.target.name,
-                             .architecture = kernels.target.triple.substr(0, kernels.target.triple.find('-')),
-                             .features = kernels.target.features,
+                             .architecture = kernels.target.architecture(),
+                             .features = kernels.target.features(),
                              .threads = kernels.threads,
                              .inputs = describe_ports(partition.graph.inputs()),
                              .outputs = describe_ports(partition.graph.outputs()),
-                             .precision = std::string(to_string(kernels.target.gpu.precision))};
+                             .precision = kernels.target.precision()};
   for (size_t i = 0; i < partition.tasks.size(); ++i) {
     const WeightedTask& task = partition.tasks[i];
     const Choice& choice = kernels.choices[i];
@@ -51,7 +51,7 @@ class StepWriter {
   void add(const Call& call, const Plan& plan, const runtime::KernelInfo& kernel) {
     const Task& task = partition_.tasks[call.task].task;
     runtime::Step step{call.task};
-    for (const Operand& operand : plan.operands) {
+    for (const Operand& operand : plan.operands()) {
       step.operands.push_back(read(call.inputs[operand.input], task.inputs[operand.input].tensor, operand));
     }
     if (!homes_.contains(call.output)) {

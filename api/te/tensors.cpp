@@ -50,7 +50,7 @@ api::Expr reduction(Reducer reducer, const api::Expr& x, const api::Exprs& axes)
       require(std::ranges::count(reduced, *axis.node().reduce_axis) == 0, "a reduction is given one axis twice");
       reduced.push_back(*axis.node().reduce_axis);
     }
-    const bool widens = reducer <= Reducer::product && !is_float(working_type(x)) && working_type(x) != DType::u64;
+    const bool widens = !seeks_extreme(reducer) && !is_float(working_type(x)) && working_type(x) != DType::u64;
     const DType type = widens ? DType::i64 : working_type(x);
     // Its own copies of the axes, which other reductions may use too.
     const std::vector<Var> own = fresh_vars(extents_of(reduced));

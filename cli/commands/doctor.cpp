@@ -34,7 +34,7 @@ void examine(DoctorArguments arguments) {
   if (arguments.json) {
     return Json::object({{"version", runtime::version()},
                          {"target", target.name},
-                         {"features", target.features},
+                         {"features", target.features()},
                          {"device", setting.device},
                          {"threads", setting.threads},
                          {"precision", setting.precision},
@@ -42,12 +42,12 @@ void examine(DoctorArguments arguments) {
         .print();
   }
   std::string features;
-  for (const std::string& feature : target.features) features += " " + feature;
-  if (target.is_gpu()) features = " " + setting.precision + features;
+  for (const std::string& feature : target.features()) features += " " + feature;
+  if (target.gpu()) features = " " + setting.precision + features;
   const int workers = measurer->capacity().workers;
-  const std::string share = !target.is_gpu() ? ", " + counted(setting.threads, "thread")
-                            : workers > 1    ? ", " + std::to_string(workers) + " of them at once"
-                                             : "";
+  const std::string share = !target.gpu() ? ", " + counted(setting.threads, "thread")
+                            : workers > 1 ? ", " + std::to_string(workers) + " of them at once"
+                                          : "";
   rows.insert(rows.begin(), {{"Release", runtime::version()},
                              {"Target", target.name + ", using" + (features.empty() ? " no extensions" : features)},
                              {"Device", setting.device + share}});

@@ -7,8 +7,6 @@
 #include "cli/json.hpp"
 #include "cli/text.hpp"
 #include "graph/base/error.hpp"
-#include "opsched/lower/gpu/lower.hpp"
-#include "opsched/lower/lower.hpp"
 
 namespace nt::cli {
 namespace {
@@ -30,8 +28,7 @@ std::string scheduled_form(const std::vector<WeightedTask>& tasks, const ShowArg
   tell("note", {fmt::format("the {} schedule for {} is {}", choice.fallback ? "default" : "tuned",
                             knowledge.target.name, to_string(choice.schedule))});
   if (arguments.stage == "plan") return to_string(choice.plan);
-  if (arguments.stage == "loops")
-    return knowledge.target.is_gpu() ? gpu::to_string(gpu::lower(choice.plan)) : to_string(lower(choice.plan));
+  if (arguments.stage == "loops") return describe_loops(choice.plan);
   const BuildJob job{&task.task, choice.schedule};
   return arguments.stage == "source" ? builder.source(job, knowledge.target) : builder.assembly(job, knowledge.target);
 }

@@ -25,7 +25,17 @@ struct GraphDef;
 
 struct Attribute {
   /// Numbered as in the file.
-  enum class Kind : uint8_t { other, real, integer, text, tensor, graph, reals, integers, texts };
+  enum class Kind : uint8_t {
+    other = 0,
+    real = 1,
+    integer = 2,
+    text = 3,
+    tensor = 4,
+    graph = 5,
+    reals = 6,
+    integers = 7,
+    texts = 8
+  };
   Kind kind = Kind::other;
   std::vector<double> reals;  ///< A single value is a list of one.
   std::vector<int64_t> integers;

@@ -1,6 +1,5 @@
 #include "graph/base/dtype.hpp"
 
-#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -8,42 +7,12 @@
 namespace nt {
 namespace {
 
-struct Description {
-  std::string_view name;
-  int bytes;
-};
-
-constexpr std::array<Description, 13> descriptions{{{"float32", 4},
-                                                    {"float64", 8},
-                                                    {"float16", 2},
-                                                    {"bfloat16", 2},
-                                                    {"int8", 1},
-                                                    {"int16", 2},
-                                                    {"int32", 4},
-                                                    {"int64", 8},
-                                                    {"uint8", 1},
-                                                    {"uint16", 2},
-                                                    {"uint32", 4},
-                                                    {"uint64", 8},
-                                                    {"bool", 1}}};
-
 /// Drops the low `count` bits, rounding to nearest even.
 uint32_t round_off(uint32_t bits, int count) {
   return (bits + (1U << (count - 1)) - 1 + ((bits >> count) & 1)) >> count;
 }
 
 }  // namespace
-
-int byte_size(DType type) { return descriptions[static_cast<size_t>(type)].bytes; }
-
-std::string_view to_string(DType type) { return descriptions[static_cast<size_t>(type)].name; }
-
-std::optional<DType> parse_dtype(std::string_view name) {
-  for (size_t i = 0; i < descriptions.size(); ++i) {
-    if (descriptions[i].name == name) return static_cast<DType>(i);
-  }
-  return std::nullopt;
-}
 
 uint16_t to_half_bits(DType type, float value) {
   const auto bits = std::bit_cast<uint32_t>(value);

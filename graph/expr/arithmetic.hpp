@@ -5,9 +5,6 @@
 
 namespace nt {
 
-constexpr bool is_comparison(Op op) { return op >= Op::eq && op <= Op::le; }
-constexpr int operand_count(Op op) { return op == Op::fma ? 3 : op >= Op::add ? 2 : 1; }
-
 /// A comparison gives 0 or 1. Operands that the operation does not take are ignored.
 double evaluate_real(Op op, double a, double b, double c);
 /// For operands of `type`, which is an integer or boolean.

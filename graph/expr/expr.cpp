@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <limits>
 #include <set>
@@ -50,11 +49,13 @@ bool never_in_range(const Index& index, int64_t extent) {
 }
 
 bool accepts(Op op, DType type) {
-  if (is_half(type)) return false;
-  if ((op >= Op::sqrt && op <= Op::atan) || op == Op::pow) return is_float(type);
-  if (op == Op::bit_not || (op >= Op::bit_and && op <= Op::bit_xor)) return !is_float(type);
-  if (op == Op::shift_left || op == Op::shift_right) return is_integer(type);
-  return type != DType::boolean || is_comparison(op) || op == Op::min || op == Op::max;
+  switch (op_facts[op].takes) {
+    case Takes::numbers: return !is_half(type) && type != DType::boolean;
+    case Takes::floats: return !is_half(type) && is_float(type);
+    case Takes::integers: return is_integer(type);
+    case Takes::bits: return !is_float(type);
+    default: return !is_half(type);
+  }
 }
 
 void require_same_type(std::string_view operation, const Expr& a, const Expr& b) {
@@ -120,34 +121,28 @@ Expr load(const Tensor& tensor, Indices indices, const Expr& fill) {
 }
 
 Expr identity_of(Reducer reducer, DType type) {
-  if (reducer == Reducer::sum || reducer == Reducer::product) {
+  if (!seeks_extreme(reducer)) {
     return integer_constant(type, reducer == Reducer::product ? 1 : 0);
   }
-  const bool seeks_largest = reducer == Reducer::max || reducer == Reducer::argmax;
+  const bool seeks_largest = combiner(reducer) == Op::max;
   if (type == DType::boolean) return integer_constant(type, seeks_largest ? 0 : 1);
   const double infinity = std::numeric_limits<double>::infinity();
   return real_constant(type, seeks_largest ? -infinity : infinity);
 }
 
-Op combiner(Reducer reducer) {
-  if (reducer == Reducer::sum || reducer == Reducer::product) return reducer == Reducer::sum ? Op::add : Op::mul;
-  return reducer == Reducer::max || reducer == Reducer::argmax ? Op::max : Op::min;
-}
-
 Expr both(const Expr& a, const Expr& b) { return apply(Op::bit_and, {a, b}); }
 
 Expr reduce(Reducer reducer, std::vector<Var> axes, const Expr& body) {
-  if (!accepts(reducer <= Reducer::product ? Op::add : Op::max, body.type())) {
+  if (!accepts(combiner(reducer), body.type())) {
     throw InputError(fmt::format("{} does not take {} values", to_string(reducer), to_string(body.type())));
   }
-  const bool gives_position = reducer >= Reducer::argmax;
   const bool empty = element_count(extents_of(axes)) == 0;
   std::erase_if(axes, [](const Var& axis) { return axis.extent == 1; });
-  if (gives_position && (empty || axes.empty())) return integer_constant(DType::i64, 0);
+  if (gives_position(reducer) && (empty || axes.empty())) return integer_constant(DType::i64, 0);
   if (empty) return identity_of(reducer, body.type());
   if (axes.empty()) return body;
   return make({.op = Op::reduce,
-               .type = gives_position ? DType::i64 : body.type(),
+               .type = gives_position(reducer) ? DType::i64 : body.type(),
                .args = {body},
                .reducer = reducer,
                .axes = std::move(axes)});
@@ -181,7 +176,7 @@ Expr bitcast(DType type, const Expr& value) {
 }
 
 Expr apply(Op op, std::vector<Expr> args) {
-  if (op < Op::neg || std::ssize(args) != operand_count(op)) {
+  if (!is_arithmetic(op) || std::ssize(args) != operand_count(op)) {
     throw InputError(fmt::format("{} cannot be applied to {} operands", to_string(op), args.size()));
   }
   const DType type = args[0].type();
@@ -200,20 +195,6 @@ Expr apply(Op op, std::vector<Expr> args) {
     if (Expr simple = drop_neutral(op, args[1], args[0])) return simple;
   }
   return make({.op = op, .type = result, .args = std::move(args)});
-}
-
-std::string_view to_string(Op op) {
-  static constexpr std::array<std::string_view, static_cast<size_t>(Op::fma) + 1> names{
-      "constant", "index", "in_range", "load",       "reduce",      "select", "cast", "bitcast", "neg",  "abs",
-      "not",      "sqrt",  "floor",    "ceil",       "round",       "exp",    "log",  "erf",     "tanh", "sin",
-      "cos",      "atan",  "add",      "sub",        "mul",         "div",    "rem",  "min",     "max",  "pow",
-      "and",      "or",    "xor",      "shift_left", "shift_right", "eq",     "ne",   "lt",      "le",   "fma"};
-  return names[static_cast<size_t>(op)];
-}
-
-std::string_view to_string(Reducer reducer) {
-  static constexpr std::array<std::string_view, 6> names{"sum", "product", "max", "min", "argmax", "argmin"};
-  return names[static_cast<size_t>(reducer)];
 }
 
 }  // namespace nt

@@ -3,11 +3,11 @@
 
 #include <memory>
 #include <optional>
-#include <string_view>
 #include <vector>
 
 #include "graph/base/dtype.hpp"
 #include "graph/expr/index.hpp"
+#include "graph/expr/op.hpp"
 
 namespace nt {
 
@@ -20,57 +20,6 @@ struct Tensor {
   int rank() const { return static_cast<int>(shape.size()); }
   bool operator==(const Tensor&) const = default;
 };
-
-// Operands have equal types: nothing is converted implicitly. No operation traps.
-enum class Op : uint8_t {
-  constant,
-  index_value,  ///< An Index as an int64.
-  in_range,     ///< 0 <= index < extent.
-  load,         ///< An element, or the fill value where an index is outside the tensor.
-  reduce,
-  select,   ///< Both sides may be evaluated.
-  cast,     ///< Float to integer truncates and saturates (NaN gives 0); integers wrap; to boolean is != 0.
-  bitcast,  ///< Between types of equal size.
-  // One operand.
-  neg,
-  abs,
-  bit_not,  ///< Logical for booleans, like bit_and, bit_or and bit_xor.
-  sqrt,
-  floor,
-  ceil,
-  round,  ///< Halves go to even.
-  exp,
-  log,
-  erf,
-  tanh,
-  sin,
-  cos,
-  atan,
-  // Two operands.
-  add,
-  sub,
-  mul,
-  div,  ///< Integers truncate; an integer divided by zero gives 0.
-  rem,  ///< Has the sign of the dividend, as C's % and fmod; an integer remainder by zero is 0.
-  min,  ///< min and max give NaN if either operand is NaN.
-  max,
-  pow,  ///< Floats only.
-  bit_and,
-  bit_or,
-  bit_xor,
-  shift_left,   ///< A count outside [0, bits) shifts everything out.
-  shift_right,  ///< Arithmetic for signed types.
-  eq,
-  ne,
-  lt,
-  le,
-  // Three operands.
-  fma,  ///< a × b + c, rounded once where the target can.
-};
-
-/// argmax and argmin carry two accumulators, and give the first row-major position of the extreme as an int64.
-/// They treat NaN as the extreme.
-enum class Reducer : uint8_t { sum, product, max, min, argmax, argmin };
 
 struct ExprNode;
 
@@ -117,13 +66,11 @@ Expr load(const Tensor& tensor, Indices indices, const Expr& fill);
 /// Over empty axes it gives the reducer's identity.
 Expr reduce(Reducer reducer, std::vector<Var> axes, const Expr& body);
 Expr identity_of(Reducer reducer, DType type);
-/// The operation that takes one more term into the result; for a position, into the extreme.
-Op combiner(Reducer reducer);
 Expr both(const Expr& a, const Expr& b);
 Expr select(const Expr& condition, const Expr& if_true, const Expr& if_false);
 Expr cast(DType type, const Expr& value);
 Expr bitcast(DType type, const Expr& value);
-/// Any operation from `neg` on. Constant operands are folded. A wrong type is an InputError.
+/// Any arithmetic operation. Constant operands are folded. A wrong type is an InputError.
 Expr apply(Op op, std::vector<Expr> args);
 
 inline Expr operator-(const Expr& a) { return apply(Op::neg, {a}); }
@@ -133,8 +80,5 @@ inline Expr operator*(const Expr& a, const Expr& b) { return apply(Op::mul, {a, 
 inline Expr operator/(const Expr& a, const Expr& b) { return apply(Op::div, {a, b}); }
 /// A constant of the same type as `like`.
 inline Expr constant_like(const Expr& like, double value) { return real_constant(like.type(), value); }
-
-std::string_view to_string(Op op);
-std::string_view to_string(Reducer reducer);
 
 }  // namespace nt

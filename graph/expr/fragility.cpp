@@ -8,6 +8,7 @@
 
 #include "graph/expr/arithmetic.hpp"
 #include "graph/expr/bounds.hpp"
+#include "graph/expr/contraction.hpp"
 #include "graph/expr/rewrite.hpp"
 #include "graph/expr/seams.hpp"
 
@@ -20,12 +21,14 @@ constexpr double safe_distance = 1.0 / 16;
 /// The most element-wise stages between a normalisation's input and its sum, or between its sum and its result.
 constexpr int normalisation_depth = 6;
 
-/// What a value is computed from. A value with several sources has the last of these that applies.
+/// What a value is computed from.
 enum class Source : uint8_t {
   constants,
   statistics,  ///< Sums that a normalisation divides by, such as a variance.
   data,
 };
+
+Source joint_source(Source a, Source b) { return a == Source::data || b == Source::constants ? a : b; }
 
 struct ValueFacts {
   Bounds bounds;
@@ -50,7 +53,7 @@ bool is_step(const Expr& node) {
     case Op::rem:
     case Op::bitcast: return true;
     case Op::cast: return !is_float(node.type());
-    case Op::reduce: return node->reducer == Reducer::argmax || node->reducer == Reducer::argmin;
+    case Op::reduce: return gives_position(node->reducer);
     default:
       return is_comparison(node->op) && !(node->args[0] == node->args[1]) &&
              std::ranges::none_of(node->args, [](const Expr& arg) { return std::isinf(arg->real); });
@@ -63,7 +66,7 @@ class StageMap {
   explicit StageMap(const std::vector<const Stage*>& stages) {
     for (const Stage* stage : stages) {
       const int id = stage->tensor.id;
-      nodes_[id].reduces = !find_all(stage->body, Op::reduce).empty();
+      nodes_[id].reduces = has_reduction(stage->body);
       nodes_[id].size = element_count(stage->tensor.shape);
       for (const Expr& load : find_all(stage->body, Op::load)) {
         nodes_[id].producers.push_back(load->tensor.id);
@@ -161,14 +164,13 @@ class StageAnalysis {
 
   /// Whether one factor of the terms is weights, or serves several results as in a matrix product.
   bool is_weighted_sum(const Expr& node) {
-    if (!is_sum(node) || node->args[0]->op != Op::mul) return false;
-    const std::vector<Expr>& factors = node->args[0]->args;
+    if (!is_sum_of_products(node)) return false;
+    const Contraction sum = describe_reduction(stage_.axes, node);
     const auto varies = [&](const Expr& factor) {
       return std::ranges::any_of(node->axes, [&](const Var& axis) { return uses(factor, axis); });
     };
-    const auto parts_them = [&](const Var& axis) { return uses(factors[0], axis) != uses(factors[1], axis); };
-    return std::ranges::all_of(factors, varies) &&
-           (!is_data(factors[0]) || !is_data(factors[1]) || std::ranges::any_of(stage_.axes, parts_them));
+    const bool has_weights = !is_data(sum.operands[0]) || !is_data(sum.operands[1]);
+    return std::ranges::all_of(sum.operands, varies) && (has_weights || sum.batch.size() < stage_.axes.size());
   }
 
   bool is_normalised(const Expr& node) {
@@ -206,7 +208,7 @@ class StageAnalysis {
     for (const Expr& arg : node->args) {
       const ValueFacts& operand = facts(arg);
       operands.push_back(operand.bounds);
-      result.source = std::max(result.source, operand.source);
+      result.source = joint_source(result.source, operand.source);
       result.has_pole = result.has_pole || operand.has_pole;
     }
     if (is_weighted_sum(node)) return {.source = result.source};

@@ -209,7 +209,7 @@ class Batch {
       known_.clear();
       const Column& term = evaluate(node.args[0]);
       Column next = operate(op, type, total, term, term);
-      for (int64_t i = 0; node.reducer >= Reducer::argmax && i < size_; ++i) {
+      for (int64_t i = 0; gives_position(node.reducer) && i < size_; ++i) {
         const bool changed = is_float(type) ? next.reals[i] != total.reals[i] && !std::isnan(total.reals[i])
                                             : next.integers[i] != total.integers[i];
         if (changed) where[i] = step;
@@ -217,7 +217,7 @@ class Batch {
       total = std::move(next);
     }
     known_ = std::move(outer);
-    return node.reducer >= Reducer::argmax ? Column{{}, std::move(where)} : total;
+    return gives_position(node.reducer) ? Column{{}, std::move(where)} : total;
   }
 
   const ArraySource& source_;

@@ -9,23 +9,6 @@
 #include "graph/expr/rewrite.hpp"
 
 namespace nt {
-namespace {
-
-std::string_view infix(Op op) {
-  switch (op) {
-    case Op::add: return "+";
-    case Op::sub: return "-";
-    case Op::mul: return "*";
-    case Op::div: return "/";
-    case Op::eq: return "==";
-    case Op::ne: return "!=";
-    case Op::lt: return "<";
-    case Op::le: return "<=";
-    default: return "";
-  }
-}
-
-}  // namespace
 
 std::string Printer::declare(const Var& var, const std::string& prefix) {
   std::string& name = var_names_[var.id];
@@ -87,7 +70,7 @@ std::string Printer::operator()(const Expr& expr) {
 }
 
 std::string Printer::operand(const Expr& expr) {
-  if (uses_[expr->hash] < 2 || expr->op <= Op::load) return spell(expr);
+  if (uses_[expr->hash] < 2 || expr->args.empty() || expr->op == Op::load) return spell(expr);
   if (const auto found = shared_names_.find(expr->hash); found != shared_names_.end()) return found->second;
   const std::string text = spell(expr);
   const std::string name = "e" + std::to_string(shared_names_.size());
@@ -116,7 +99,8 @@ std::string Printer::spell(const Expr& expr) {
   }
   std::vector<std::string> args;
   for (const Expr& arg : expr->args) args.push_back(operand(arg));
-  if (!infix(expr->op).empty()) return fmt::format("({} {} {})", args[0], infix(expr->op), args[1]);
+  const std::string_view infix = op_facts[expr->op].infix;
+  if (!infix.empty()) return fmt::format("({} {} {})", args[0], infix, args[1]);
   return fmt::format("{}({})", to_string(expr->op), fmt::join(args, ", "));
 }
 

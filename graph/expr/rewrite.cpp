@@ -157,6 +157,11 @@ bool uses(const Expr& expr, const Var& var) {
   return any_index(expr, [&](const Index& index) { return index.uses(var); });
 }
 
+std::vector<Var> used_vars(const Expr& expr, std::vector<Var> vars) {
+  std::erase_if(vars, [&](const Var& var) { return !uses(expr, var); });
+  return vars;
+}
+
 bool has_lookup(const Expr& expr) {
   return any_index(expr, [](const Index& index) { return index.has_lookup(); });
 }

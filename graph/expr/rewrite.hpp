@@ -27,11 +27,15 @@ Expr replace(const Expr& expr, const Expr& from, const Expr& to);
 void visit(const Expr& expr, const std::function<bool(const Expr&)>& see);
 /// The structurally distinct nodes of one kind, in order of first appearance.
 std::vector<Expr> find_all(const Expr& expr, Op op);
+inline std::vector<Expr> reductions_in(const Expr& expr) { return find_all(expr, Op::reduce); }
+inline bool has_reduction(const Expr& expr) { return !reductions_in(expr).empty(); }
 /// The ids of the tensors that are loaded, each once, in order of first appearance.
 std::vector<int> loaded_tensors(const Expr& expr);
 /// The values of the lookups directly inside an index.
 std::vector<Expr> lookup_values(const Index& index);
 bool uses(const Expr& expr, const Var& var);
+/// Those of `vars` that the expression uses, in their order.
+std::vector<Var> used_vars(const Expr& expr, std::vector<Var> vars);
 bool has_lookup(const Expr& expr);
 int64_t node_count(const Expr& expr);
 

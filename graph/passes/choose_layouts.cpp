@@ -22,7 +22,7 @@ std::vector<T> permuted(const std::vector<T>& values, const Order& order) {
 std::set<int> weight_axes(const Dataflow& flow, const Stage& stage) {
   std::set<int> axes;
   if (!is_contraction(flow, stage)) return axes;
-  for (const Expr& reduction : find_all(stage.body, Op::reduce)) {
+  for (const Expr& reduction : reductions_in(stage.body)) {
     for (const Expr& load : find_all(reduction, Op::load)) {
       if (!flow.graph.is_constant(load->tensor)) continue;
       const Index address = flatten(load->indices, load->tensor.shape);

@@ -11,7 +11,7 @@ bool only_constants(const Graph& graph, const Expr& expr) {
 }
 
 std::optional<std::vector<Var>> table_axes(const Graph& graph, std::vector<Var> scope, const Expr& part) {
-  std::erase_if(scope, [&](const Var& var) { return !uses(part, var); });
+  scope = used_vars(part, std::move(scope));
   double size = 1;
   for (const Var& var : scope) size *= static_cast<double>(var.extent);
   const auto as_large = [&](int id) { return static_cast<double>(element_count(graph.tensor(id).shape)) >= size; };

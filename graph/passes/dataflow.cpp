@@ -78,7 +78,7 @@ bool is_view(const Stage& stage) {
 
 double evaluations(const Stage& stage, const Expr& load) {
   auto count = static_cast<double>(element_count(stage.tensor.shape));
-  for (const Expr& reduction : find_all(stage.body, Op::reduce)) {
+  for (const Expr& reduction : reductions_in(stage.body)) {
     const std::vector<Expr> inside = find_all(reduction, Op::load);
     if (std::ranges::find(inside, load) == inside.end()) continue;
     count *= static_cast<double>(element_count(extents_of(reduction->axes)));
@@ -91,7 +91,7 @@ bool is_contraction(const Dataflow& flow, const Stage& stage) {
     return !flow.graph.is_constant(load->tensor) &&
            evaluations(stage, load) <= static_cast<double>(element_count(load->tensor.shape));
   };
-  return std::ranges::any_of(find_all(stage.body, Op::reduce), [&](const Expr& reduction) {
+  return std::ranges::any_of(reductions_in(stage.body), [&](const Expr& reduction) {
     return std::ranges::none_of(find_all(reduction, Op::load), read_once);
   });
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/expr/contraction.hpp"
 #include "graph/expr/rewrite.hpp"
 #include "graph/passes/constant_parts.hpp"
 #include "graph/passes/passes.hpp"
@@ -28,7 +29,7 @@ std::optional<Mixed> match_mixed(const Graph& graph, const Expr& expr, Op op) {
 /// Whether `expr` is a sum of products with weights, with or without a bias.
 bool is_affine(const Graph& graph, const Expr& expr) {
   if (const auto sum = match_mixed(graph, expr, Op::add)) return is_affine(graph, sum->varying);
-  return expr->op == Op::reduce && expr->reducer == Reducer::sum && match_mixed(graph, expr->args[0], Op::mul);
+  return is_sum_of_products(expr) && match_mixed(graph, expr->args[0], Op::mul);
 }
 
 /// An affine expression times `factor`; nothing if the scaled weights would be larger.
@@ -46,8 +47,7 @@ Expr scale(const Graph& graph, const Stage& stage, const Expr& affine, const Exp
 
 /// Whether every value of a constant expression over the stage's axes is small enough to be folded.
 bool is_moderate(Graph& graph, const Stage& stage, const Expr& constant) {
-  std::vector<Var> vars = stage.axes;
-  std::erase_if(vars, [&](const Var& var) { return !uses(constant, var); });
+  const std::vector<Var> vars = used_vars(constant, stage.axes);
   const Array values = graph.value(define_table(graph, vars, constant));
   const int64_t count = element_count(extents_of(vars));
   for (int64_t i = 0; i < count; ++i) {
@@ -58,7 +58,7 @@ bool is_moderate(Graph& graph, const Stage& stage, const Expr& constant) {
 
 Expr fold_step(Graph& graph, const Stage& stage, const Expr& node) {
   const Op op = node->op;
-  if (op < Op::add || op > Op::div || !is_float(node.type())) return node;
+  if ((op != Op::add && op != Op::sub && op != Op::mul && op != Op::div) || !is_float(node.type())) return node;
   const auto mixed = match_mixed(graph, node, op);
   if (!mixed || !is_affine(graph, mixed->varying)) return node;
   const auto& [affine, constant] = *mixed;
@@ -80,7 +80,7 @@ void fold_affine(Dataflow& flow) {
   for (auto& entry : flow.stages) {
     if (fragile.contains(entry.first)) continue;
     Stage& stage = entry.second;
-    for (bool changed = find_all(stage.body, Op::reduce).size() == 1; changed;) {
+    for (bool changed = reductions_in(stage.body).size() == 1; changed;) {
       changed = false;
       const Expr body = stage.body;
       visit(body, [&](const Expr& node) {
@@ -88,7 +88,7 @@ void fold_affine(Dataflow& flow) {
         if (folded == node) return !changed;
         // Where the product has another reader, as in hard swish, scaling its weights would compute it twice.
         const Expr result = replace(body, node, folded);
-        changed = find_all(result, Op::reduce).size() == 1;
+        changed = reductions_in(result).size() == 1;
         if (changed) stage.body = result;
         return !changed;
       });

@@ -20,13 +20,13 @@ void fold_constants(Dataflow& flow) {
     Stage& stage = entry.second;
     // Reduction axes first, so that weights end in the output channel.
     std::vector<Var> scope;
-    for (const Expr& reduction : find_all(stage.body, Op::reduce)) {
+    for (const Expr& reduction : reductions_in(stage.body)) {
       scope.insert(scope.end(), reduction->axes.begin(), reduction->axes.end());
     }
     scope.insert(scope.end(), stage.axes.begin(), stage.axes.end());
     std::vector<std::pair<Expr, Expr>> parts;
     visit(stage.body, [&](const Expr& node) {
-      if (!only_constants(flow.graph, node) || !find_all(node, Op::reduce).empty()) return true;
+      if (!only_constants(flow.graph, node) || has_reduction(node)) return true;
       const Expr table = tabulate(flow.graph, scope, node);
       if (table) parts.emplace_back(node, table);
       return !table;

@@ -14,8 +14,6 @@ constexpr int no_anchor = -1;
 
 using Users = std::map<int, std::set<int>>;
 
-bool has_reduction(const Stage& stage) { return !find_all(stage.body, Op::reduce).empty(); }
-
 /// For each stage, the reduction whose epilogue it can be part of. Where two chains meet, as in a residual sum, the
 /// later one goes on, and the other keeps its own bias and activation.
 std::map<int, int> find_anchors(const Dataflow& flow, const Users& users) {
@@ -30,7 +28,7 @@ std::map<int, int> find_anchors(const Dataflow& flow, const Users& users) {
       const std::set<int>& readers = users.at(used);
       if (*readers.rbegin() == id) best = std::max(best, {readers.size() == 1, anchors[used]});
     }
-    anchors[id] = has_reduction(stage) ? id : best.second;
+    anchors[id] = has_reduction(stage.body) ? id : best.second;
   }
   return anchors;
 }
@@ -56,8 +54,8 @@ bool can_inline(const Stage& producer, const Stage& user, const Expr& load) {
     inside = inside && load->indices[d].within(producer.tensor.shape[d]) && !load->indices[d].has_lookup();
   }
   // Outside its own points a stage's lookups could fail, and a reduction would be wasted.
-  if (!has_reduction(producer)) return inside || !has_lookup(producer.body);
-  return inside && !has_reduction(user) && !in_lookup(user, load);
+  if (!has_reduction(producer.body)) return inside || !has_lookup(producer.body);
+  return inside && !has_reduction(user.body) && !in_lookup(user, load);
 }
 
 bool has_huge_index(const Expr& expr) {
@@ -80,7 +78,7 @@ void fuse_stages(Dataflow& flow) {
     if (producer.is_output || users[id].size() != 1) continue;
     const int user_id = *users[id].begin();
     LiveStage& user = flow.stages.at(user_id);
-    const bool free_to_join = anchors[user_id] == no_anchor && !has_reduction(user);
+    const bool free_to_join = anchors[user_id] == no_anchor && !has_reduction(user.body);
     if (anchors[id] != no_anchor && anchors[id] != anchors[user_id] && !free_to_join) continue;
     std::vector<Expr> loads = find_all(user.body, Op::load);
     std::erase_if(loads, [wanted = id](const Expr& load) { return load->tensor.id != wanted; });

@@ -27,12 +27,12 @@ struct Group {
 int64_t size_of(const Stage& stage) { return element_count(stage.tensor.shape); }
 
 int64_t reduction_steps(const Stage& stage) {
-  const std::vector<Expr> reductions = find_all(stage.body, Op::reduce);
+  const std::vector<Expr> reductions = reductions_in(stage.body);
   return reductions.empty() ? 0 : element_count(extents_of(reductions[0]->axes));
 }
 
 std::vector<Expr> reduced_loads(const Stage& stage) {
-  const std::vector<Expr> reductions = find_all(stage.body, Op::reduce);
+  const std::vector<Expr> reductions = reductions_in(stage.body);
   return reductions.empty() ? reductions : find_all(reductions[0], Op::load);
 }
 

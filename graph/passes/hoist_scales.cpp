@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "graph/expr/contraction.hpp"
 #include "graph/expr/rewrite.hpp"
 #include "graph/passes/passes.hpp"
 
@@ -10,7 +11,7 @@ namespace {
 bool is_mild(double scale) { return std::fabs(std::log2(std::fabs(scale))) <= 10; }
 
 Expr with_scales_hoisted(const Dataflow& flow, const Expr& node) {
-  if (node->op != Op::reduce || node->reducer != Reducer::sum || node->args[0]->op != Op::mul) return node;
+  if (!is_sum_of_products(node)) return node;
   std::vector<Expr> factors = node->args[0]->args;
   Expr scale = constant_like(node, 1);
   for (Expr& factor : factors) {

@@ -15,7 +15,7 @@ std::string spelled_out_normalisation(const Dataflow& flow, const std::vector<in
   int means = 0;
   for (const int id : group) {
     const LiveStage& stage = flow.stages.at(id);
-    const std::vector<Expr> reductions = find_all(stage.body, Op::reduce);
+    const std::vector<Expr> reductions = reductions_in(stage.body);
     if (reductions.empty()) continue;
     const auto is_mean = [](const auto& entry) { return entry.second.starts_with("mean "); };
     if (id == group.back() || std::ranges::none_of(stage.labels, is_mean)) return "";

@@ -3,18 +3,17 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "graph/expr/contraction.hpp"
 #include "graph/expr/rewrite.hpp"
 #include "graph/passes/passes.hpp"
 
 namespace nt {
 namespace {
 
-/// Whether the task is one sum of products over several axes, as a convolution is. No schedule changes the terms of any
-/// other sum, so no other task needs a key of its own for being fragile.
-bool is_like_convolution(const Task& task) {
-  const std::vector<Expr> reductions = find_all(task.stages[0].body, Op::reduce);
-  return task.stages.size() == 1 && reductions.size() == 1 && reductions[0]->args[0]->op == Op::mul &&
-         reductions[0]->axes.size() > 1;
+/// Only Winograd's algorithm changes the terms of a sum, so no other task needs a key of its own for being fragile.
+bool is_dense_convolution(const Task& task) {
+  const std::optional<Contraction> sum = find_contraction(task.stages[0].axes, task.stages[0].body);
+  return task.stages.size() == 1 && sum && sum->is_product() && !sum->windows.empty() && !sum->depth.empty();
 }
 
 /// Renumbers a group's tensors from zero, and notes in `call` which of the graph's they are.
@@ -60,7 +59,7 @@ Partition partition(Graph graph) {
   for (const std::vector<int>& group : groups) {
     Call call;
     Task cut = cut_task(flow, group, call);
-    cut.fragile = fragile.contains(call.output) && is_like_convolution(cut) && !has_fragile_sum(cut);
+    cut.fragile = fragile.contains(call.output) && is_dense_convolution(cut) && !has_fragile_sum(cut);
     const auto [entry, added] = by_definition.emplace(serialize(cut), result.tasks.size());
     if (added) {
       // Read back, so that this process plans exactly the task that the builder and the log see.

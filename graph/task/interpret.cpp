@@ -21,7 +21,7 @@ using Demand = std::optional<Positions>;
 void add_reads(const Stage& stage, const Demand& wanted, const Expr& load, Demand& demand) {
   Stage reads{{0, DType::i64, {}}, stage.axes, index_value(flatten(load->indices, load->tensor.shape))};
   double steps = 1;
-  for (const Expr& reduction : find_all(stage.body, Op::reduce)) {
+  for (const Expr& reduction : reductions_in(stage.body)) {
     for (const Var& axis : reduction->axes) {
       if (!uses(load, axis) || std::ranges::count(reads.axes, axis) > 0) continue;
       reads.axes.push_back(axis);

@@ -86,11 +86,9 @@ class Writer {
   Shape extents_;
 };
 
-template <typename Enum>
-Enum parse_enum(const json& name, Enum last) {
-  for (int i = 0; i <= static_cast<int>(last); ++i) {
-    if (to_string(static_cast<Enum>(i)) == name.get_ref<const std::string&>()) return static_cast<Enum>(i);
-  }
+template <typename Table>
+auto parse_enum(const json& name, const Table& table) {
+  if (const auto value = table.find(name.get_ref<const std::string&>())) return *value;
   throw InputError("the name " + name.dump() + " is unknown");
 }
 
@@ -132,8 +130,8 @@ struct Reader {
     for (const json& place : source.value("args", json::array())) args.push_back(list.at(place.get<size_t>()));
     Indices indices;
     for (const json& entry : source.value("indices", json::array())) indices.push_back(index(entry));
-    const auto type = [&] { return parse_enum(source.at("type"), DType::boolean); };
-    switch (const Op op = parse_enum(source.at("op"), Op::fma)) {
+    const auto type = [&] { return parse_enum(source.at("type"), dtype_facts); };
+    switch (const Op op = parse_enum(source.at("op"), op_facts)) {
       case Op::constant: {
         const auto text = source.at("value").get<std::string>();
         return is_float(type()) ? real_constant(type(), parse_number<double>(text))
@@ -145,7 +143,7 @@ struct Reader {
       case Op::reduce: {
         std::vector<Var> axes;
         for (const json& axis : source.at("axes")) axes.push_back(vars.at(axis.get<size_t>()));
-        return reduce(parse_enum(source.at("reducer"), Reducer::argmin), axes, args.at(0));
+        return reduce(parse_enum(source.at("reducer"), reducer_facts), axes, args.at(0));
       }
       case Op::select: return select(args.at(0), args.at(1), args.at(2));
       case Op::cast: return cast(type(), args.at(0));
@@ -166,7 +164,7 @@ Task read_task(const json& source) {
     return tensors.emplace_back(Tensor{static_cast<int>(tensors.size()), type, shape});
   };
   for (const json& input : source.at("inputs")) {
-    const Tensor tensor = add_tensor(parse_enum(input.at("type"), DType::boolean), input.at("shape").get<Shape>());
+    const Tensor tensor = add_tensor(parse_enum(input.at("type"), dtype_facts), input.at("shape").get<Shape>());
     task.inputs.push_back({tensor, input.at("constant").get<bool>()});
   }
   for (const json& stage : source.at("stages")) {

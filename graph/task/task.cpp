@@ -35,7 +35,7 @@ double flop_count(const Expr& expr) {
       count += static_cast<double>(element_count(extents_of(node->axes))) * (1 + flop_count(node->args[0]));
       return false;
     }
-    if (node->op >= Op::neg) count += node->op == Op::fma ? 2 : 1;
+    count += flop_count(node->op);
     return true;
   });
   return count;
@@ -52,7 +52,7 @@ double flop_count(const Task& task) {
 std::string family_key(const Task& task) {
   std::string text;
   for (const Stage& stage : task.stages) {
-    for (const Expr& reduction : find_all(stage.body, Op::reduce)) {
+    for (const Expr& reduction : reductions_in(stage.body)) {
       text += fmt::format("{} of {}:", to_string(reduction->reducer), to_string(reduction->args[0]->op));
       for (const Expr& load : find_all(reduction, Op::load)) text += access_pattern(task, load, reduction->axes) + ";";
     }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "graph/base/error.hpp"
-#include "opsched/codegen/gpu_target.hpp"
 #include "runtime/cpu/machine.hpp"
 
 namespace nt {
@@ -17,21 +16,6 @@ constexpr Seconds patient_timeout{300};
 constexpr int most_losses = 3;
 
 }  // namespace
-
-std::string standard_target_name(std::string name) {
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-  for (const char* own : {"native", "host", "cpu:native", "cpu:host"}) {
-    if (name == own) return "cpu";
-  }
-  constexpr std::pair<std::string_view, std::string_view> beginnings[] = {
-      {"x86-64-v", "cpu:x86-64-v"},     {"x86_64-v", "cpu:x86-64-v"},     {"x86_64_v", "cpu:x86-64-v"},
-      {"cpu:x86_64-v", "cpu:x86-64-v"}, {"cpu:x86_64_v", "cpu:x86-64-v"}, {"cuda:native", "cuda"},
-      {"cuda:sm_", "cuda:sm_"},         {"cuda:sm", "cuda:sm_"},          {"sm_", "cuda:sm_"}};
-  for (const auto& [typed, standard] : beginnings) {
-    if (name.starts_with(typed)) return name.replace(0, typed.size(), standard);
-  }
-  return name;
-}
 
 Builder::Builder(BuilderOptions options)
     : options_(std::move(options)),
@@ -74,11 +58,11 @@ Target Builder::describe_target(const std::string& spelling, const std::string& 
   // A builder describes the CPU that it runs on, and one that a command reaches may run anywhere.
   if (name == "cpu" && !options_.command.is_installed_helper())
     return Builder({.jobs = 1}).describe_target(name, precision);
-  Target target{.name = name, .gpu = {runtime::gpu_api(name), parse_precision(precision, name)}};
-  if (target.is_gpu() && !device) device = local_gpu(name);
-  if (target.gpu.api == runtime::GpuApi::opencl) return opencl_target(name, device);
-  if (name == "cuda") target.name += ":" + device->architecture;
-  return demand({Action::describe_target, target}).target;
+  const gpu::Target wanted{.api = runtime::gpu_api(name), .precision = parse_precision(precision, name)};
+  if (wanted.api == runtime::GpuApi::none) return demand({Action::describe_target, {name}}).target;
+  if (!device) device = local_gpu(name);
+  if (wanted.api == runtime::GpuApi::opencl) return {name, gpu::opencl_target(device)};
+  return demand({Action::describe_target, {name == "cuda" ? name + ":" + device->architecture : name, wanted}}).target;
 }
 
 std::string Builder::source(const BuildJob& job, const Target& target) {
@@ -99,7 +83,7 @@ BuiltBatch Builder::build(const std::vector<BuildJob>& jobs, const Target& targe
     batch.kernels[i] = {reply.error, timed_out, reply.kernel, reply.fingerprint, reply.spilled_bytes};
     objects[i] = std::move(reply.code);
   });
-  if (target.is_gpu()) {
+  if (target.gpu()) {
     for (const std::string& record : objects) batch.library += record;
   } else {
     link(std::move(objects), batch);

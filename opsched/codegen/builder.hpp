@@ -5,6 +5,7 @@
 
 #include "graph/task/task.hpp"
 #include "opsched/codegen/protocol.hpp"
+#include "opsched/codegen/target_names.hpp"
 #include "opsched/process/child.hpp"
 #include "opsched/process/crew.hpp"
 
@@ -33,9 +34,6 @@ struct BuiltBatch {
   std::vector<BuiltKernel> kernels;  ///< One for each job.
   std::string library;               ///< A shared object, or GPU code, with all that were built; empty if none was.
 };
-
-/// The usual spelling of a value of --target: "cpu" for "cpu:native", "cuda:sm_90" for "SM_90", and the like.
-std::string standard_target_name(std::string name);
 
 /// Processes start when first needed, and are replaced when they die. A builder that cannot start is a Failure.
 /// Several threads may use it; their batches are built in the order of asking.

@@ -15,9 +15,25 @@ void from_json(const ExactJson& object, Knobs& knobs) {
   for (const auto& [name, value] : object.items()) knobs[name] = value;
 }
 
-NT_JSON_FIELDS(GpuTarget, api, precision, multiprocessors, block_threads, shared_bytes, thread_registers,
-               block_registers)
-NT_JSON_FIELDS(Target, name, triple, cpu, features, vector_bytes, vector_registers, l1_bytes, l2_bytes, gpu)
+namespace cpu {
+NT_JSON_FIELDS(Target, model, triple, features, vector_bytes, vector_registers, l1_bytes, l2_bytes)
+}  // namespace cpu
+
+namespace gpu {
+NT_JSON_FIELDS(Target, api, architecture, features, precision, multiprocessors, block_threads, shared_bytes,
+               thread_registers, block_registers)
+}  // namespace gpu
+
+void to_json(ExactJson& object, const Target& target) {
+  object = {{"name", target.name}};
+  std::visit([&](const auto& device) { object[target.gpu() ? "gpu" : "cpu"] = device; }, target.device);
+}
+
+void from_json(const ExactJson& object, Target& target) {
+  target = object.contains("gpu") ? Target{object.at("name"), object.at("gpu").get<gpu::Target>()}
+                                  : Target{object.at("name"), object.at("cpu").get<cpu::Target>()};
+}
+
 NT_JSON_FIELDS(Schedule, sketch, version, knobs)
 NT_JSON_FIELDS(BuilderRequest, action, target, task, schedule, symbol)
 NT_JSON_FIELDS(BuilderReply, error, bad_input, must_restart, target, kernel, fingerprint, spilled_bytes)

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "opsched/plan/schedule.hpp"
-#include "opsched/plan/target.hpp"
 #include "opsched/process/channel.hpp"
+#include "opsched/space/target.hpp"
 #include "runtime/cpu/kernel.hpp"
 
 namespace nt {
@@ -13,7 +13,7 @@ inline const std::string builder_program = "nettune-builder";
 struct BuilderRequest {
   enum class Action : uint8_t { describe_target, object, source, assembly, link };
   Action action = Action::describe_target;
-  Target target;     ///< To describe one, just its name, and a GPU's API and precision.
+  Target target;     ///< To describe one, just its name, its family and a GPU's precision.
   std::string task;  ///< Serialised.
   Schedule schedule;
   std::string symbol;

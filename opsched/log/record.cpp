@@ -8,6 +8,7 @@
 #include <optional>
 #include <random>
 
+#include "graph/base/enum_table.hpp"
 #include "opsched/log/plain_json.hpp"
 #include "runtime/format/exact_json.hpp"
 
@@ -16,8 +17,13 @@ namespace {
 
 using nlohmann::json;
 
-constexpr std::array<std::string_view, 7> outcome_names{"ok",    "build-error", "build-timeout", "run-error",
-                                                        "crash", "run-timeout", "wrong-result"};
+constexpr EnumTable outcome_names{std::to_array<Named<Outcome>>({{Outcome::ok, "ok"},
+                                                                 {Outcome::build_error, "build-error"},
+                                                                 {Outcome::build_timeout, "build-timeout"},
+                                                                 {Outcome::run_error, "run-error"},
+                                                                 {Outcome::crash, "crash"},
+                                                                 {Outcome::run_timeout, "run-timeout"},
+                                                                 {Outcome::wrong_result, "wrong-result"}})};
 /// A compiler's complaint can run to megabytes; its start says enough.
 constexpr size_t max_error_bytes = 2000;
 /// No record nests deeper than a task's definition, and printing one recurses.
@@ -61,9 +67,9 @@ class RecordReader {
     if (trial_.id.empty() || setting.target.empty() || setting.threads < 1 || !has_incumbent_) return Unreadable{};
     const bool timed = trial_.timing.ms > 0 && trial_.timing.ratio > 0 && trial_.timing.pairs > 0;
     if (kind_ == "trial") {
-      const auto outcome = std::find(outcome_names.begin(), outcome_names.end(), outcome_);
-      if (outcome == outcome_names.end() || trial_.schedule.sketch.empty()) return Unreadable{};
-      trial_.outcome = static_cast<Outcome>(outcome - outcome_names.begin());
+      const std::optional<Outcome> outcome = outcome_names.find(outcome_);
+      if (!outcome || trial_.schedule.sketch.empty()) return Unreadable{};
+      trial_.outcome = *outcome;
       if (trial_.outcome != Outcome::ok) trial_.timing = {};
       if (trial_.outcome == Outcome::ok && !timed) return Unreadable{};
       return std::move(trial_);
@@ -168,7 +174,7 @@ class RecordReader {
 
 }  // namespace
 
-std::string_view to_string(Outcome outcome) { return outcome_names[static_cast<int>(outcome)]; }
+std::string_view to_string(Outcome outcome) { return outcome_names[outcome].name; }
 
 std::string new_record_id() {
   thread_local std::random_device source;

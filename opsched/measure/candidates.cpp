@@ -37,7 +37,7 @@ OperandRef CandidateBuilder::describe(const Operand& operand, Batch& batch) {
   }
   const ScheduleSpace space(packing, target_);
   const Schedule schedule = space.default_schedule(threads_);
-  batch.packers[ref.packing_key].operands = static_cast<int>(std::get<Plan>(space.plan(schedule)).operands.size());
+  batch.packers[ref.packing_key].operands = static_cast<int>(std::get<Plan>(space.plan(schedule)).operands().size());
   batch.packer_jobs[ref.packing_key] = batch.jobs.size();
   batch.jobs.push_back({&batch.packings.emplace_back(std::move(packing)), schedule});
   return ref;
@@ -52,7 +52,7 @@ std::vector<Candidate> CandidateBuilder::build(const Task& task, const ScheduleS
     // The builder reports a refusal, like any other cause.
     const std::variant<Plan, Refusal> plan = space.plan(schedules[i]);
     if (!std::holds_alternative<Plan>(plan)) continue;
-    for (const Operand& operand : std::get<Plan>(plan).operands) {
+    for (const Operand& operand : std::get<Plan>(plan).operands()) {
       candidates[i].kernel.operands.push_back(describe(operand, batch));
     }
   }

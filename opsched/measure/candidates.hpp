@@ -4,7 +4,7 @@
 #include "opsched/codegen/builder.hpp"
 #include "opsched/measure/wire/recent.hpp"
 #include "opsched/measure/worker.hpp"
-#include "opsched/sketch/space.hpp"
+#include "opsched/space/space.hpp"
 
 namespace nt {
 

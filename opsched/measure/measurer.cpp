@@ -8,7 +8,7 @@
 #include <ranges>
 
 #include "graph/base/error.hpp"
-#include "opsched/codegen/gpu_target.hpp"
+#include "opsched/codegen/target_names.hpp"
 #include "opsched/measure/candidates.hpp"
 #include "opsched/measure/fleet.hpp"
 #include "opsched/measure/rounding.hpp"
@@ -80,11 +80,11 @@ class WorkerMeasurer final : public Measurer {
         setting_{target_.name, fleet_.device().model, fleet_.threads(), options.precision},
         candidates_(builder_, target_, fleet_.threads()) {
     const WorkerDevice& device = fleet_.device();
-    if (target_.is_gpu()) {
-      const auto need = runtime::unmet_need(target_.triple, target_.features, device.gpu);
+    if (target_.gpu()) {
+      const auto need = runtime::unmet_need(target_.architecture(), target_.features(), device.gpu);
       if (need) throw Failure("code for " + target_.name + " cannot run on " + device.model + ": " + *need);
-    } else if (const auto need = runtime::unmet_need(target_.triple.substr(0, target_.triple.find('-')),
-                                                     target_.features, device.architecture, device.features)) {
+    } else if (const auto need = runtime::unmet_need(target_.architecture(), target_.features(), device.architecture,
+                                                     device.features)) {
       throw Failure(
           "code for " + target_.name + " cannot run on " + device.model + ": " + *need +
           "\n  choose a --target that it runs, or another --worker; compiling with default schedules needs no run");
@@ -102,7 +102,7 @@ class WorkerMeasurer final : public Measurer {
     const int for_workers = (fleet_.size() + 1) / 2;
     // A CUDA kernel takes far longer to build than to time, so there it is the builders that must be kept busy.
     const int builders = options_.jobs > 0 ? options_.jobs : runtime::default_thread_count();
-    const int for_builders = target_.gpu.api == runtime::GpuApi::cuda ? builders / builders_of_a_call : 0;
+    const int for_builders = target_.gpu_api() == runtime::GpuApi::cuda ? builders / builders_of_a_call : 0;
     return {fleet_.size(), fleet_.shares_this_cpu() ? 1 : 1 + std::max(for_workers, for_builders)};
   }
 
@@ -216,7 +216,7 @@ class WorkerMeasurer final : public Measurer {
     for (const bool least_indices : {false, true}) {
       subject.spec = {task.key + (least_indices ? " least" : ""), input_recipes(task.task, least_indices),
                       type_code(output.type), element_count(output.shape)};
-      const bool has_tensor_cores = target_.gpu.precision != Precision::fp32;
+      const bool has_tensor_cores = target_.precision() != "fp32";
       if (has_tensor_cores) subject.spec.tolerance = tensor_core_tolerance;
       const auto judge = std::make_shared<RoundingJudge>(task.task, subject.spec.inputs,
                                                          has_tensor_cores ? tensor_core_product_error : 0);
@@ -277,7 +277,7 @@ class WorkerMeasurer final : public Measurer {
   }
 
   /// OpenCL is built where it runs: the candidate, and in a new worker the reference and the incumbent too.
-  Seconds run_timeout() const { return options_.timeout * (target_.gpu.api == runtime::GpuApi::opencl ? 4 : 1); }
+  Seconds run_timeout() const { return options_.timeout * (target_.gpu_api() == runtime::GpuApi::opencl ? 4 : 1); }
 
   /// Leaves most of the deadline to the check and to the pair in progress.
   Effort limited(Effort effort) const {

@@ -34,7 +34,7 @@ class Jitter {
   Expr shaken(const Expr& node) {
     if (!is_float(node.type())) return node;
     if (node->op == Op::reduce && node->reducer == Reducer::sum) return shaken_sum(node);
-    if (node->op < Op::neg && node->op != Op::reduce) return node;
+    if (!is_arithmetic(node->op) && node->op != Op::reduce) return node;
     // The interpreter rounds only at a cast.
     const Expr rounded = cast(node.type(), cast(node.type() == DType::f32 ? DType::f64 : DType::f32, node));
     const Expr result = select(apply(Op::eq, {rounded, node}), node, with_error(node, node, operation_error));

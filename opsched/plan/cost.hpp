@@ -3,9 +3,6 @@
 
 #include <vector>
 
-#include "opsched/plan/plan.hpp"
-#include "opsched/plan/target.hpp"
-
 namespace nt {
 
 struct PlanCost {
@@ -14,10 +11,8 @@ struct PlanCost {
   double cycles = 0;
   /// Arithmetic as planned, which for Winograd is less than the task's own.
   double flops = 0;
-  /// For the learned cost model. The length and meaning are the same for all plans.
+  /// For the learned cost model. The length and meaning are the same for all plans of a family.
   std::vector<float> features;
 };
-
-PlanCost estimate_cost(const Plan& plan, const Target& target, int threads);
 
 }  // namespace nt

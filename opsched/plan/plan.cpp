@@ -2,66 +2,74 @@
 
 #include <fmt/core.h>
 
-#include "graph/expr/print.hpp"
+#include <algorithm>
 
 namespace nt {
 namespace {
 
-std::string describe_loops(const Plan& plan, const StagePlan& stage, Printer& print) {
-  std::string text = "  computed whole\n";
-  if (stage.place) {
-    text = fmt::format("  computed inside {} loops of {}\n", stage.place->depth, plan.stages[stage.place->stage].name);
-  }
-  if (stage.gpu.work.index() > 0)
-    return (stage.place ? "  kept in shared memory; " : "  ") + to_string(stage.gpu) + "\n";
-  for (const Loop& loop : stage.loops) {
-    text += fmt::format("  {}for {} step {}\n", loop.parallel ? "parallel " : "", print(Index(stage.axes[loop.axis])),
-                        loop.step);
-  }
-  text += "  tile";
-  for (size_t a = 0; a < stage.axes.size(); ++a) {
-    if (stage.tile[a] > 1) text += fmt::format(" {}:{}", print(Index(stage.axes[a])), stage.tile[a]);
-  }
-  if (stage.lanes > 1) {
-    text += fmt::format(", {} lanes along {}", stage.lanes,
-                        stage.vector_axis < 0 ? "the reduction" : print(Index(stage.axes[stage.vector_axis])));
-  }
-  if (stage.reduction_unroll > 1) text += fmt::format(", reduction unrolled by {}", stage.reduction_unroll);
-  if (stage.weight_streams > 1) text += fmt::format(", weights in {} streams", stage.weight_streams);
-  if (stage.prefetch != Prefetch::none) {
-    text += stage.prefetch == Prefetch::ahead ? ", prefetching ahead" : ", prefetching the next panel";
-  }
-  return text + (stage.prefetch_rows ? ", prefetching the next rows\n" : "\n");
+/// A schedule may give the reduction a stage of its own, which leaves the epilogue's loads as they were.
+bool epilogue_reads(const PlainStage& stage, int id) {
+  bool found = false;
+  visit(stage.body, [&](const Expr& node) {
+    found = found || (node->op == Op::load && node->tensor.id == id);
+    return node->op != Op::reduce;
+  });
+  return found;
 }
 
 }  // namespace
 
-std::vector<std::string> tensor_names(const Plan& plan) {
-  std::vector<std::string> names;
-  for (const Operand& operand : plan.operands) {
-    names.push_back((operand.packing ? "packed" : "in") + std::to_string(names.size()));
-  }
-  names.resize(names.size() + plan.stages.size());
-  for (const StagePlan& stage : plan.stages) names[stage.tensor.id] = stage.name;
-  return names;
+void PlainStage::bind(const Bindings& bindings) {
+  store = substitute(store, bindings);
+  body = substitute(body, bindings);
+  if (detour) detour = {substitute(detour->test, bindings), substitute(detour->body, bindings)};
 }
 
-std::string to_string(const Plan& plan) {
-  Printer print(tensor_names(plan));
-  std::string text;
-  for (const Operand& operand : plan.operands) {
-    text += fmt::format("{}: {} {}, from t{}\n", print(operand.tensor), to_string(operand.tensor.type),
-                        to_string(operand.tensor.shape), operand.input);
+PlainStage plain_stage(const Stage& stage, std::string name) {
+  return {.name = std::move(name),
+          .tensor = stage.tensor,
+          .axes = stage.axes,
+          .store = to_indices(stage.axes),
+          .body = stage.body};
+}
+
+PlainPlan plain_plan(const Task& task) {
+  PlainPlan plan;
+  for (const auto& [tensor, constant] : task.inputs) plan.operands.push_back({tensor, tensor.id, {}, constant});
+  for (const Stage& stage : task.stages) {
+    plan.stages.push_back(plain_stage(stage, "t" + std::to_string(stage.tensor.id)));
   }
-  for (const StagePlan& stage : plan.stages) {
-    text += fmt::format("for {}\n", print.declare(stage.axes, "i"));
-    text += fmt::format("  {}[{}] = {}\n", stage.name, print(stage.store), print(stage.body));
-    if (stage.detour) {
-      text += fmt::format("  but where {}\n    it is {}\n", print(stage.detour->test), print(stage.detour->body));
-    }
-    text += describe_loops(plan, stage, print);
+  plan.stages.back().name = "out";
+  return plan;
+}
+
+bool can_pack(const PlainPlan& plan, const PlainStage& stage, const Expr& load) {
+  const int id = load->tensor.id;
+  if (plan.stage_of(load->tensor) >= 0 || !plan.operands[id].constant || has_lookup(load)) return false;
+  // Padding or overlapping windows would make the packed form larger than the constant.
+  const auto is_plain = [](const Index& index) { return index.terms().size() <= 1 || index.range().min == 0; };
+  std::vector<Var> scope = stage.axes;
+  for (const Expr& reduction : reductions_in(stage.body)) {
+    scope.insert(scope.end(), reduction->axes.begin(), reduction->axes.end());
   }
-  return text;
+  const auto same_tensor = [&](const Expr& other) { return other->tensor.id == id; };
+  const auto reads_it = [&](const PlainStage& other) { return std::ranges::count(loaded_tensors(other.body), id) > 0; };
+  return std::ranges::all_of(load->indices, is_plain) && std::ranges::count_if(plan.stages, reads_it) == 1 &&
+         element_count(extents_of(used_vars(load, scope))) <= element_count(load->tensor.shape) &&
+         std::ranges::count_if(find_all(stage.body, Op::load), same_tensor) == 1 && !epilogue_reads(stage, id);
+}
+
+std::string describe(const Operand& operand, Printer& print) {
+  const Tensor& tensor = operand.tensor;
+  return fmt::format("{}: {} {}, from t{}\n", print(tensor), to_string(tensor.type), to_string(tensor.shape),
+                     operand.input);
+}
+
+std::string describe(const PlainStage& stage, Printer& print) {
+  std::string text = fmt::format("for {}\n", print.declare(stage.axes, "i"));
+  text += fmt::format("  {}[{}] = {}\n", stage.name, print(stage.store), print(stage.body));
+  if (!stage.detour) return text;
+  return text + fmt::format("  but where {}\n    it is {}\n", print(stage.detour->test), print(stage.detour->body));
 }
 
 }  // namespace nt

@@ -1,12 +1,14 @@
-// A plan: a task's stages as a schedule rewrote them, each with its loops, register tile and place.
+// What the plans of all families share. A plan is a task's stages as a schedule rewrote them. `cpu::Plan` and
+// `gpu::Plan` add how each stage is tiled.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "graph/expr/print.hpp"
+#include "graph/expr/rewrite.hpp"
 #include "graph/task/task.hpp"
-#include "opsched/plan/gpu/tiling.hpp"
 
 namespace nt {
 
@@ -19,24 +21,11 @@ struct Operand {
   bool constant = false;
 };
 
-/// Walks one axis in steps, within the step of the previous loop over that axis. The last step may be short.
-struct Loop {
-  int axis = 0;
-  int64_t step = 1;       ///< A multiple of the step of any later loop over the axis, and of its tile.
-  bool parallel = false;  ///< Parallel loops come first, and only in stages that have no place.
-};
-
-/// Where a producer is computed: inside the first `depth` loops of a later stage, just the part that is read there.
+/// Where a producer is computed: inside a later stage, its host, and just the part that is read there.
 struct Place {
   int stage = 0;
-  int depth = 0;
+  int depth = 0;  ///< On a CPU, the number of the host's loops that it lies inside.
   bool operator==(const Place&) const = default;
-};
-
-enum class Prefetch : uint8_t {
-  none,
-  ahead,       ///< A fixed distance ahead of the reads of packed operands.
-  next_panel,  ///< The packed data of the next tile, spread over the tiles that reuse the current one.
 };
 
 /// Another way to compute a register tile, for rare data that the stage's body gets wrong. It need not be fast, and
@@ -46,7 +35,8 @@ struct Detour {
   Expr body;  ///< It reads only operands.
 };
 
-struct StagePlan {
+/// What a stage computes, with nothing yet of how. Its axes need not be its tensor's dimensions.
+struct PlainStage {
   std::string name;
   Tensor tensor;
   std::vector<Var> axes;
@@ -55,35 +45,58 @@ struct StagePlan {
   Indices store;
   Expr body;
   std::optional<Detour> detour;
+  std::optional<Place> place;  ///< Without one, the stage is computed whole, as a phase of its own.
   /// It only inspects data that the next stage is about to read. It has no knobs, and fetches nothing more.
   bool is_guard = false;
 
-  std::vector<Loop> loops;    ///< Outermost first. The last loop over an axis steps by its tile.
-  std::vector<int64_t> tile;  ///< For each axis, the points that are unrolled or vectorised in registers.
-  int vector_axis = -1;
-  int lanes = 1;                 ///< Of the vector axis; without one, of each reduction's last axis.
-  int64_t reduction_unroll = 1;  ///< Steps of the innermost reduction axes that one iteration takes.
-  Prefetch prefetch = Prefetch::none;
-  /// Packed weights lie in this many runs, outermost, which the reduction's steps read in turn.
-  int64_t weight_streams = 1;
-  bool prefetch_rows = false;  ///< Fetch what the next tile along the rows reads and writes. Needs a single reduction.
-  std::optional<Place> place;  ///< Without one, the stage is computed whole, as a phase of its own.
-  GpuTiling gpu;               ///< On a GPU, in place of the loops, the tile and what goes with them.
+  /// Puts values for variables into all of its expressions. The caller changes the axes to match.
+  void bind(const Bindings& bindings);
 };
 
 /// Tensor ids count through the operands and then the stages. On a GPU, the ids of partial sums come after the rest.
-struct Plan {
+template <typename StagePlan>
+struct PlanOf {
   std::vector<Operand> operands;
   std::vector<StagePlan> stages;  ///< Producers first. The last one writes the output.
+
+  /// The position among the stages of the one that computes `tensor`; negative for an operand.
+  int stage_of(const Tensor& tensor) const { return tensor.id - static_cast<int>(operands.size()); }
+
+  /// By tensor id.
+  std::vector<std::string> tensor_names() const {
+    std::vector<std::string> names;
+    for (const Operand& operand : operands) {
+      names.push_back((operand.packing ? "packed" : "in") + std::to_string(names.size()));
+    }
+    names.resize(names.size() + stages.size());
+    for (const StagePlan& stage : stages) names[stage.tensor.id] = stage.name;
+    return names;
+  }
 };
 
-/// The position among the stages of the one that computes `tensor`; negative for an operand.
-inline int stage_of(const Plan& plan, const Tensor& tensor) {
-  return tensor.id - static_cast<int>(plan.operands.size());
-}
+using PlainPlan = PlanOf<PlainStage>;
 
-/// By tensor id.
-std::vector<std::string> tensor_names(const Plan& plan);
-std::string to_string(const Plan& plan);
+PlainStage plain_stage(const Stage& stage, std::string name);
+/// The task's inputs and stages as they are written.
+PlainPlan plain_plan(const Task& task);
+
+/// Whether `load` is the only read of a constant operand, which can then be packed in place of the original.
+bool can_pack(const PlainPlan& plan, const PlainStage& stage, const Expr& load);
+
+std::string describe(const Operand& operand, Printer& print);
+std::string describe(const PlainStage& stage, Printer& print);
+
+/// The plan as people read it. Each family has a `describe_tiling`.
+template <typename StagePlan>
+std::string describe(const PlanOf<StagePlan>& plan) {
+  Printer print(plan.tensor_names());
+  std::string text;
+  for (const Operand& operand : plan.operands) text += describe(operand, print);
+  for (const StagePlan& stage : plan.stages) {
+    text += describe(stage, print);
+    text += describe_tiling(plan, stage, print);
+  }
+  return text;
+}
 
 }  // namespace nt

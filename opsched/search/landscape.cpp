@@ -34,7 +34,7 @@ Schedule Landscape::schedule(const SearchPoint& point) const {
 
 std::optional<SearchPoint> Landscape::locate(const Schedule& wanted) const {
   const std::optional<SearchPoint> point = nearest(wanted);
-  return point && schedule(*point) == wanted ? point : std::nullopt;
+  return point && schedule(*point) == space_.completed(wanted) ? point : std::nullopt;
 }
 
 SearchPoint Landscape::moved(SearchPoint base, const Knobs& values) const {
@@ -73,13 +73,8 @@ std::vector<Rated> Landscape::rate(const std::vector<SearchPoint>& points) const
   return legal;
 }
 
-Rated Landscape::descend(Rated start) const {
-  for (size_t k = 0; k < start.point.at.size(); ++k) {
-    for (const Rated& other : rate(line(start.point, static_cast<int>(k)))) {
-      if (other.cost.cycles < start.cost.cycles) start = other;
-    }
-  }
-  return start;
+Rated Landscape::descend(const Rated& start) const {
+  return rate({*locate(space_.descend(schedule(start.point), threads_).first)}).at(0);
 }
 
 SearchPoint Landscape::random_point(int sketch, Random& random) const {

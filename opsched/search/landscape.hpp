@@ -4,8 +4,7 @@
 #include <optional>
 #include <random>
 
-#include "opsched/plan/cost.hpp"
-#include "opsched/sketch/space.hpp"
+#include "opsched/space/space.hpp"
 
 namespace nt {
 
@@ -47,7 +46,7 @@ class Landscape {
   /// Works in parallel, keeps the order, and leaves out the points that are refused.
   std::vector<Rated> rate(const std::vector<SearchPoint>& points) const;
   /// Coordinate descent on the analytic cost.
-  Rated descend(Rated start) const;
+  Rated descend(const Rated& start) const;
 
   SearchPoint random_point(int sketch, Random& random) const;
   /// Changes one knob or a few, most often by a small step.

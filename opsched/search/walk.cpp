@@ -35,7 +35,7 @@ std::optional<Rated> entry_point(Exploration& exploration, int sketch) {
   const std::vector<Rated> legal = landscape.rate(points);
   if (legal.empty()) return std::nullopt;
   const auto cycles = [](const Rated& rated) { return rated.cost.cycles; };
-  return landscape.descend(landscape.descend(std::ranges::min(legal, {}, cycles)));
+  return landscape.descend(std::ranges::min(legal, {}, cycles));
 }
 
 void claim_entry_points(Exploration& exploration, size_t count, std::vector<Rated>& batch) {

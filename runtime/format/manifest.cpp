@@ -10,7 +10,11 @@ namespace nt::runtime {
 
 namespace {
 
-constexpr std::array<std::string_view, 4> space_names{"input", "output", "weights", "arena"};
+using SpaceName = std::pair<Location::Space, std::string_view>;
+constexpr SpaceName space_names[] = {{Location::Space::input, "input"},
+                                     {Location::Space::output, "output"},
+                                     {Location::Space::weights, "weights"},
+                                     {Location::Space::arena, "arena"}};
 /// Keeps sums and per-thread multiples of sizes from overflowing.
 constexpr int64_t max_bytes = int64_t{1} << 46;
 
@@ -68,13 +72,14 @@ static void from_json(const ExactJson& in, PortInfo& port) {
 }
 
 static void to_json(ExactJson& out, const Location& location) {
-  out = ExactJson::array({space_names[static_cast<int>(location.space)], location.position, location.bytes});
+  const SpaceName* name = std::ranges::find(space_names, location.space, &SpaceName::first);
+  out = ExactJson::array({name->second, location.position, location.bytes});
 }
 
 static void from_json(const ExactJson& in, Location& location) {
-  const auto name = std::ranges::find(space_names, in.at(0).get<std::string>());
-  require(name != space_names.end(), "an operand lies in an unknown kind of memory");
-  location = {static_cast<Location::Space>(name - space_names.begin()), in.at(1), in.at(2)};
+  const SpaceName* name = std::ranges::find(space_names, in.at(0).get<std::string>(), &SpaceName::second);
+  require(name != std::end(space_names), "an operand lies in an unknown kind of memory");
+  location = {name->first, in.at(1), in.at(2)};
 }
 
 // The members' names are the format's keys.

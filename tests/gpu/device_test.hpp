@@ -16,12 +16,14 @@ class DeviceTest : public ::testing::TestWithParam<std::string> {
     const bool opencl = GetParam() == "opencl";
     if (!opencl && !std::getenv("NETTUNE_TEST_GPU")) stand_in_.emplace();
     target_ = builder_.describe_target(opencl ? "opencl" : "cuda", opencl ? "fp32" : GetParam());
-    gpu_ = runtime::open_gpu(target_.gpu.api, runtime::choose_gpu(runtime::list_gpus(target_.gpu.api), target_.name));
+    gpu_ =
+        runtime::open_gpu(target_.gpu_api(), runtime::choose_gpu(runtime::list_gpus(target_.gpu_api()), target_.name));
     queue_ = gpu_->make_queue();
   }
 
   /// Each operand lies between guards of NaN, which a stray read would spread and a stray write would change.
-  Array run(const BuiltBatch& batch, size_t job, const Plan& plan, const std::vector<Array>& inputs) {
+  Array run(const BuiltBatch& batch, size_t job, const Plan& any, const std::vector<Array>& inputs) {
+    const auto& plan = std::get<gpu::Plan>(any.family);
     constexpr int64_t guard = 256;
     const runtime::KernelInfo& info = batch.kernels[job].info;
     std::vector<std::shared_ptr<runtime::GpuMemory>> memory;

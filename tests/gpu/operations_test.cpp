@@ -91,7 +91,9 @@ TEST_P(GpuOperations, AgreeWithTheInterpreter) {
       for (const DType to : all_types) {
         add("cast to " + std::string(to_string(to)), cast(to, a));
       }
-      for (Op op = Op::neg; op <= Op::fma; op = static_cast<Op>(static_cast<int>(op) + 1)) {
+      for (const OpFacts& facts : op_facts) {
+        const Op op = facts.value;
+        if (!is_arithmetic(op)) continue;
         std::vector<Expr> args{a, b, a};
         args.resize(operand_count(op));
         try {

@@ -29,7 +29,7 @@ class GpuSchedules : public DeviceTest {
     if (with_default) jobs.push_back({&task, space.default_schedule(1)});
     for (const Schedule& schedule : random_schedules(space, per_sketch, random)) jobs.push_back({&task, schedule});
     ASSERT_GT(jobs.size(), with_default ? 1 : 0) << to_string(task);
-    if (target_.gpu.precision != Precision::fp32) {
+    if (target_.precision() != "fp32") {
       std::erase_if(jobs, [](const BuildJob& job) { return !job.schedule.sketch.ends_with("-mma"); });
     }
     const BuiltBatch batch = builder_.build(jobs, target_);
@@ -38,8 +38,7 @@ class GpuSchedules : public DeviceTest {
       SCOPED_TRACE(to_string(jobs[i].schedule) + "\n" + to_string(plan));
       ASSERT_EQ(batch.kernels[i].error, "");
       EXPECT_GT(estimate_cost(plan, target_, 1).cycles, 0);
-      ASSERT_EQ(compare(run(batch, i, plan, inputs), expected, target_.gpu.precision == Precision::fp32 ? 1e-4 : 3e-3),
-                "");
+      ASSERT_EQ(compare(run(batch, i, plan, inputs), expected, target_.precision() == "fp32" ? 1e-4 : 3e-3), "");
       sketches_.insert(jobs[i].schedule.sketch);
     }
   }
@@ -74,7 +73,7 @@ TEST_P(GpuSchedules, OfDeepNetworksAgreeWithTheInterpreter) {
   }
   using Names = std::set<std::string>;
   EXPECT_EQ(sketches_,
-            target_.gpu.precision == Precision::fp32
+            target_.precision() == "fp32"
                 ? Names({"gpu-contraction", "gpu-fused", "gpu-generic", "gpu-row", "gpu-winograd2", "gpu-winograd4"})
                 : Names({"gpu-contraction-mma", "gpu-fused-mma", "gpu-winograd2-mma"}));
 }

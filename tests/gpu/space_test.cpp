@@ -6,9 +6,9 @@
 
 #include "api/network.hpp"
 #include "graph/base/error.hpp"
-#include "opsched/codegen/gpu/nvrtc.hpp"
-#include "opsched/codegen/gpu_target.hpp"
-#include "opsched/lower/gpu/lower.hpp"
+#include "opsched/codegen/target_names.hpp"
+#include "opsched/gpu/lower/lower.hpp"
+#include "opsched/gpu/source/nvrtc.hpp"
 #include "runtime/gpu/code.hpp"
 #include "tests/gpu/networks.hpp"
 #include "tests/support/schedules.hpp"
@@ -27,14 +27,15 @@ std::vector<WeightedTask> deep_tasks() {
 TEST(GpuSpace, KeepsWithinTheLimitsOfAnyDevice) {
   std::mt19937 random(0);
   for (const auto& [threads, shared_bytes] : {std::pair(1, 1024), {24, 4096}, {64, 16384}, {1024, 65536}}) {
-    const Target target =
-        opencl_target("opencl", runtime::GpuInfo{.block_threads = threads, .shared_bytes = shared_bytes});
+    const Target target{"opencl",
+                        gpu::opencl_target(runtime::GpuInfo{.block_threads = threads, .shared_bytes = shared_bytes})};
     for (const WeightedTask& entry : deep_tasks()) {
       const ScheduleSpace space(entry.task, target);
       std::vector<Schedule> schedules = random_schedules(space, 3, random);
       schedules.push_back(space.default_schedule(1));
       for (const Schedule& schedule : schedules) {
-        for (const gpu::Phase& phase : gpu::lower(std::get<Plan>(space.plan(schedule))).phases) {
+        for (const gpu::Phase& phase :
+             gpu::lower(std::get<gpu::Plan>(std::get<Plan>(space.plan(schedule)).family)).phases) {
           EXPECT_LE(phase.thread.extent, threads) << to_string(schedule);
           EXPECT_LE(phase.shared_bytes, shared_bytes) << to_string(schedule);
         }
@@ -48,7 +49,7 @@ TEST(GpuSpace, GivesEveryConvolutionManySchedules) {
   const nettune::Network network = nettune::import_model("mobilenet-v2");
   for (const WeightedTask& entry : network.state().partition.tasks) {
     const std::vector<Schedule> found =
-        random_schedules(ScheduleSpace(entry.task, opencl_target("opencl", {})), 30, random);
+        random_schedules(ScheduleSpace(entry.task, {"opencl", gpu::opencl_target({})}), 30, random);
     EXPECT_GT(std::set(found.begin(), found.end()).size(), 10) << entry.task.name;
   }
 }
@@ -91,7 +92,7 @@ TEST_F(Nvrtc, CompilesEveryDefaultWithoutSpills) {
       EXPECT_EQ(batch.kernels[i].spilled_bytes, 0);
       const runtime::GpuCode code = runtime::find_gpu_code(batch.library, batch.kernels[i].info.symbol);
       EXPECT_TRUE(code.binary.starts_with("\177ELF"));
-      EXPECT_NE(code.text.find(".target " + target.triple), std::string::npos);
+      EXPECT_NE(code.text.find(".target " + target.architecture()), std::string::npos);
     }
     std::printf("%s: %zu defaults\n", name, jobs.size());
   }
@@ -113,7 +114,7 @@ TEST_F(Nvrtc, CompilesSampledSchedulesAndPutsTensorCoresInTheirPtx) {
   std::mt19937 random(0);
   for (const char* precision : {"fp32", "tf32", "fp16"}) {
     const Target target = builder_.describe_target("cuda:sm_90", precision);
-    const bool tensor_cores = target.gpu.precision != Precision::fp32;
+    const bool tensor_cores = target.precision() != "fp32";
     std::vector<BuildJob> jobs;
     for (const WeightedTask& entry : tasks_) {
       for (const Schedule& schedule : random_schedules(ScheduleSpace(entry.task, target), 1, random)) {

@@ -4,7 +4,7 @@
 #include "graph/base/error.hpp"
 #include "opsched/measure/self_test.hpp"
 #include "opsched/measure/test_data.hpp"
-#include "opsched/sketch/space.hpp"
+#include "opsched/space/space.hpp"
 #include "runtime/cpu/machine.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/tasks.hpp"

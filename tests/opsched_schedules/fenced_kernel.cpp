@@ -9,7 +9,7 @@
 
 namespace nt {
 
-KernelResult run_fenced(const runtime::Library& library, const runtime::KernelInfo& info, const Plan& plan,
+KernelResult run_fenced(const runtime::Library& library, const runtime::KernelInfo& info, const cpu::Plan& plan,
                         const std::vector<Array>& inputs, bool fence_at_end) {
   constexpr int poison = 0xff;
   const int64_t page = sysconf(_SC_PAGESIZE);

@@ -5,7 +5,7 @@
 
 #include "api/runner.hpp"
 #include "compile/compile.hpp"
-#include "opsched/sketch/space.hpp"
+#include "opsched/space/space.hpp"
 #include "tests/opsched_schedules/random_graph.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/tasks.hpp"
@@ -74,7 +74,7 @@ TEST(Assembly, EachCpuGetsItsOwnVectorsAndRegisters) {
     const Target target = builder.describe_target(name);
     const std::string text = builder.assembly({&task, ScheduleSpace(task, target).default_schedule(1)}, target);
     for (const char* pattern : patterns) EXPECT_TRUE(std::regex_search(text, std::regex(pattern))) << name << pattern;
-    EXPECT_EQ(text.find("zmm") != std::string::npos, target.vector_bytes == 64) << name;
+    EXPECT_EQ(text.find("zmm") != std::string::npos, target.cpu()->vector_bytes == 64) << name;
   }
 }
 

@@ -11,7 +11,7 @@
 #include "graph/passes/partition.hpp"
 #include "opsched/codegen/builder.hpp"
 #include "opsched/plan/cost.hpp"
-#include "opsched/sketch/space.hpp"
+#include "opsched/space/space.hpp"
 #include "runtime/cpu/machine.hpp"
 #include "tests/opsched_schedules/fenced_kernel.hpp"
 #include "tests/opsched_schedules/random_graph.hpp"
@@ -27,12 +27,14 @@ constexpr int schedules_per_sketch = 3;
 /// This machine's instructions with each family's vector width and registers, and each older x86 level as it is.
 std::vector<Target> runnable_targets(Builder& builder) {
   std::vector<Target> targets(3, builder.describe_target("cpu"));
-  targets[1].vector_bytes = 64;
-  targets[2].vector_bytes = 16;
-  targets[1].vector_registers = targets[2].vector_registers = 32;
+  for (const auto& [number, bytes] : {std::pair(1, 64), std::pair(2, 16)}) {
+    auto& device = std::get<cpu::Target>(targets[number].device);
+    device.vector_bytes = bytes;
+    device.vector_registers = 32;
+  }
   for (const char* name : {"cpu:x86-64-v2", "cpu:x86-64-v3"}) {
     const Target level = builder.describe_target(name);
-    if (!runtime::unmet_need("x86_64", level.features, runtime::cpu_architecture(), runtime::cpu_features())) {
+    if (!runtime::unmet_need("x86_64", level.features(), runtime::cpu_architecture(), runtime::cpu_features())) {
       targets.push_back(level);
     }
   }
@@ -65,7 +67,8 @@ void check_schedules(Builder& builder, const Task& task, const Target& target, c
   for (size_t i = 0; i < jobs.size(); ++i) {
     const Plan plan = std::get<Plan>(space.plan(jobs[i].schedule));
     EXPECT_GT(estimate_cost(plan, target, 2).cycles, 0);
-    const KernelResult result = run_fenced(library, batch.kernels[i].info, plan, inputs, i % 3 != 2);
+    const KernelResult result =
+        run_fenced(library, batch.kernels[i].info, std::get<cpu::Plan>(plan.family), inputs, i % 3 != 2);
     ASSERT_EQ(result.status, runtime::kernel_ok);
     ASSERT_EQ(compare(result.output, expected, 1e-4), "") << to_string(jobs[i].schedule) << "\n" << to_string(plan);
   }

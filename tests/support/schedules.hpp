@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "opsched/sketch/space.hpp"
+#include "opsched/space/space.hpp"
 
 namespace nt::testing {
 

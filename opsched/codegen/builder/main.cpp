@@ -2,12 +2,11 @@
 #include <optional>
 
 #include "graph/base/error.hpp"
-#include "opsched/codegen/gpu/backend.hpp"
-#include "opsched/codegen/llvm/backend.hpp"
 #include "opsched/codegen/protocol.hpp"
-#include "opsched/lower/lower.hpp"
+#include "opsched/cpu/llvm/backend.hpp"
+#include "opsched/gpu/source/backend.hpp"
 #include "opsched/process/serve.hpp"
-#include "opsched/sketch/space.hpp"
+#include "opsched/space/space.hpp"
 
 namespace nt {
 namespace {
@@ -17,11 +16,9 @@ class BuildService {
   BuilderReply answer(const BuilderRequest& request) {
     try {
       switch (request.action) {
-        case BuilderRequest::Action::describe_target:
-          return {.target = request.target.is_gpu() ? gpu::describe_cuda_target(request.target)
-                                                    : describe_target(request.target.name)};
+        case BuilderRequest::Action::describe_target: return {.target = describe(request.target)};
         case BuilderRequest::Action::object: return generate(request, CodeForm::object);
-        case BuilderRequest::Action::source: return generate(request, CodeForm::llvm_ir);
+        case BuilderRequest::Action::source: return generate(request, CodeForm::source);
         case BuilderRequest::Action::assembly: return generate(request, CodeForm::assembly);
         case BuilderRequest::Action::link: return link(request.objects);
       }
@@ -34,8 +31,17 @@ class BuildService {
   }
 
  private:
+  static Target describe(const Target& wanted) {
+    if (wanted.gpu()) {
+      return {wanted.name,
+              gpu::describe_cuda_target(wanted.name.substr(wanted.name.find(':') + 1), wanted.gpu()->precision)};
+    }
+    const cpu::Target device = cpu::describe_target(wanted.name);
+    return {"cpu:" + device.model, device};
+  }
+
   static BuilderReply link(const std::vector<std::string>& objects) {
-    Linked linked = link_library(objects);
+    cpu::Linked linked = cpu::link_library(objects);
     return {.error = linked.library.empty() ? "link failed: " + linked.error : "",
             .must_restart = !linked.can_link_again,
             .code = std::move(linked.library)};
@@ -49,11 +55,14 @@ class BuildService {
     }
     const std::variant<Plan, Refusal> plan = space_->plan(request.schedule);
     if (const auto* refusal = std::get_if<Refusal>(&plan)) return {.error = "schedule refused: " + refusal->reason};
-    if (request.target.is_gpu()) return gpu::generate(std::get<Plan>(plan), request);
-    const Program program = lower(std::get<Plan>(plan));
-    return {.kernel = kernel_info(program, request.symbol),
-            .fingerprint = fingerprint(program),
-            .code = generate_code(program, request.target, request.symbol, form)};
+    const auto& family = std::get<Plan>(plan).family;
+    const Target& target = request.target;
+    KernelCode kernel = target.gpu() ? gpu::generate(std::get<gpu::Plan>(family), *target.gpu(), request.symbol, form)
+                                     : cpu::generate(std::get<cpu::Plan>(family), *target.cpu(), request.symbol, form);
+    return {.kernel = kernel.info,
+            .fingerprint = kernel.fingerprint,
+            .code = std::move(kernel.code),
+            .spilled_bytes = kernel.spilled_bytes};
   }
 
   /// Requests come in runs for one task, whose analysis is kept.

@@ -1,0 +1,233 @@
+#include "opsched/cpu/lower/evaluator.hpp"
+
+#include <algorithm>
+
+#include "graph/base/error.hpp"
+#include "graph/expr/arithmetic.hpp"
+#include "opsched/math/expand.hpp"
+
+namespace nt::cpu {
+namespace {
+
+using Kind = Instruction::Kind;
+
+Value boolean(bool value) { return Value::of(integer_constant(DType::boolean, value ? 1 : 0)); }
+
+void add_variables(const Index& index, std::vector<int64_t>& ids) {
+  for (const Term& term : index.terms()) {
+    if (term.compound) {
+      add_variables(term.compound->operand, ids);
+    } else {
+      ids.push_back(term.var.id);
+    }
+  }
+}
+
+/// An index as its value in lane 0 and its step from lane to lane.
+std::optional<std::pair<Index, int64_t>> split_lanes(const Index& index, const Var& lane) {
+  const std::optional<int64_t> stride = index.stride(lane);
+  if (!stride) return std::nullopt;
+  return std::pair{*stride == 0 ? index : index - Index(lane) * *stride, *stride};
+}
+
+}  // namespace
+
+Point Point::with(const Var& var, const Index& value) const {
+  Point point = *this;
+  point.bindings.emplace_back(var, value);
+  return point;
+}
+
+const std::vector<int64_t>& Evaluator::variables(const Expr& expr) {
+  if (const auto found = variables_.find(&*expr); found != variables_.end()) return found->second.second;
+  std::vector<int64_t> ids;
+  std::vector<Expr> operands = expr->args;
+  for (const Index& index : expr->indices) {
+    add_variables(index, ids);
+    for (Expr& value : lookup_values(index)) operands.push_back(std::move(value));
+  }
+  for (const Expr& operand : operands) {
+    const std::vector<int64_t>& more = variables(operand);
+    ids.insert(ids.end(), more.begin(), more.end());
+  }
+  std::ranges::sort(ids);
+  ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
+  return (variables_[&*expr] = {expr, std::move(ids)}).second;
+}
+
+Site Evaluator::site(const Expr& expr, const Point& point) {
+  const std::vector<int64_t>& used = variables(expr);
+  Site site{expr, {}};
+  for (const auto& [var, value] : point.bindings) {
+    if (std::ranges::binary_search(used, var.id)) site.coordinates.push_back(value);
+  }
+  return site;
+}
+
+bool Evaluator::varies(const Expr& expr, const Point& point) {
+  return std::ranges::any_of(site(expr, point).coordinates, [&](const Index& value) { return value.uses(point.lane); });
+}
+
+Value Evaluator::evaluate(const Expr& expr, const Point& point) {
+  if (expr->op == Op::constant) return Value::of(expr);
+  const Site here = site(expr, point);
+  if (const Value* known = builder_.recall(here)) return *known;
+  if (expr->op == Op::reduce) {
+    on_reduction_(expr, point);
+    return *builder_.recall(here);
+  }
+  Value value = compute(expr, point);
+  builder_.remember(here, value);
+  return value;
+}
+
+void Evaluator::evaluate_abreast(const Expr& expr, std::span<const Point> points) {
+  if (expr->op == Op::constant || builder_.recall(site(expr, points[0]))) return;
+  if (needs_expansion(expr)) {
+    evaluate_abreast(expansion_of(expr), points);
+  } else if (expr->op != Op::reduce) {
+    for (const Expr& arg : expr->args) {
+      evaluate_abreast(arg, points);
+      // A choice that is already made leaves its other side unevaluated.
+      const auto is_made = [&](const Point& point) { return static_cast<bool>(evaluate(arg, point).constant); };
+      if (expr->op == Op::select && &arg == &expr->args[0] && std::ranges::any_of(points, is_made)) break;
+    }
+  }
+  for (const Point& point : points) evaluate(expr, point);
+}
+
+Expr Evaluator::expansion_of(const Expr& expr) {
+  Expr& expansion = expansions_[&*expr];
+  if (!expansion) expansion = expand_math(expr);
+  return expansion;
+}
+
+Value Evaluator::compute(const Expr& expr, const Point& point) {
+  if (expr->op == Op::load) return load(expr, point);
+  if (expr->op == Op::index_value || expr->op == Op::in_range) {
+    const std::optional<Index> index = resolve(expr->indices[0], point);
+    if (!index || !index->stride(point.lane)) return lane_by_lane(expr, point);
+    if (expr->op == Op::index_value) return index_value(*index, point);
+    std::vector<Condition> guards{*condition(*index, expr->integer, point)};
+    if (!builder_.simplify(guards, static_cast<int>(point.lane.extent))) return boolean(false);
+    if (guards.empty()) return boolean(true);
+    const int lanes = guards[0].lane_stride == 0 ? 1 : lanes_;
+    return builder_.pure({.kind = Kind::test, .type = DType::boolean, .lanes = lanes, .access = {.guards = guards}});
+  }
+  if (needs_expansion(expr)) return evaluate(expansion_of(expr), point);
+  std::vector<Value> args{evaluate(expr->args[0], point)};
+  if (expr->op == Op::select && args[0].constant) {
+    return evaluate(expr->args[args[0].constant->integer != 0 ? 1 : 2], point);
+  }
+  for (size_t i = 1; i < expr->args.size(); ++i) args.push_back(evaluate(expr->args[i], point));
+  return operate(expr->op, args, expr.type());
+}
+
+Value Evaluator::operate(Op op, const std::vector<Value>& args, std::optional<DType> result) {
+  const DType type = result.value_or(is_comparison(op) ? DType::boolean : args.back().type);
+  Instruction instruction{.kind = Kind::operate, .type = type, .op = op};
+  std::vector<Expr> constants;
+  for (const Value& arg : args) {
+    instruction.lanes = std::max(instruction.lanes, arg.lanes);
+    if (arg.constant) constants.push_back(arg.constant);
+  }
+  if (is_arithmetic(op) && constants.size() == args.size()) return Value::of(nt::apply(op, constants));
+  for (const Value& arg : args) instruction.args.push_back(builder_.widen(arg, instruction.lanes));
+  return builder_.pure(std::move(instruction));
+}
+
+Value Evaluator::select(const Value& condition, const Value& if_true, const Value& if_false) {
+  if (condition.constant) return condition.constant->integer != 0 ? if_true : if_false;
+  return operate(Op::select, {condition, if_true, if_false});
+}
+
+Value Evaluator::index_value(const Index& index, const Point& point) {
+  if (index.is_constant()) return Value::of(nt::index_value(index));
+  const auto [first, stride] = split_lanes(index, point.lane).value();
+  return builder_.pure({.kind = Kind::index,
+                        .type = DType::i64,
+                        .lanes = stride == 0 ? 1 : lanes_,
+                        .access = {.address = first, .lane_stride = stride}});
+}
+
+Value Evaluator::active_lanes(const Point& point) {
+  if (point.lane.extent == lanes_) return boolean(true);
+  const Condition active{0, point.lane.extent, 1};
+  return builder_.pure({.kind = Kind::test, .type = DType::boolean, .lanes = lanes_, .access = {.guards = {active}}});
+}
+
+std::optional<Index> Evaluator::resolve(const Index& index, const Point& point) {
+  if (!index.has_lookup()) return substitute(index, point.bindings);
+  if (std::ranges::any_of(lookup_values(index), [&](const Expr& value) { return varies(value, point); })) return {};
+  return map_index(
+      index, [&](const Var& var) { return substitute(var, point.bindings); },
+      [&](const Compound& lookup) { return builder_.check(evaluate(*lookup.value, point), lookup.divisor); });
+}
+
+std::optional<Condition> Evaluator::condition(const Index& index, int64_t extent, const Point& point) const {
+  // Where a border falls between vectors, as in a concatenation of whole vectors, all lanes agree.
+  if (index.uses(point.lane) && extent % lanes_ == 0) {
+    if (const Index vector = index / lanes_; !vector.uses(point.lane)) return Condition{vector, extent / lanes_, 0};
+  }
+  const auto parts = split_lanes(index, point.lane);
+  if (!parts) return std::nullopt;
+  return Condition{parts->first, extent, parts->second};
+}
+
+std::optional<Access> Evaluator::locate(const Tensor& tensor, const Indices& indices, const Point& point) {
+  const Storage& storage = storage_[tensor.id];
+  Access access{.buffer = tensor.id};
+  // Flattened before the point is put in, while the divisions of a joined axis still cancel.
+  Index position;
+  Index origin;
+  for (size_t d = 0; d < indices.size(); ++d) {
+    position = position + indices[d] * storage.strides[d];
+    if (!storage.origin.empty()) origin = origin + storage.origin[d] * storage.strides[d];
+    // Judged on the stage's own axes: the loops' ranges overshoot wherever there is a tail.
+    if (indices[d].within(tensor.shape[d])) continue;
+    const std::optional<Index> index = resolve(indices[d], point);
+    if (index && index->within(tensor.shape[d])) continue;
+    const std::optional<Condition> guard = index ? condition(*index, tensor.shape[d], point) : std::nullopt;
+    if (!guard) return std::nullopt;
+    access.guards.push_back(*guard);
+  }
+  const std::optional<Index> address = resolve(position, point);
+  const auto parts = address ? split_lanes(*address - origin, point.lane) : std::nullopt;
+  if (!parts) return std::nullopt;
+  std::tie(access.address, access.lane_stride) = *parts;
+  if (access.lane_stride != 0 || std::ranges::any_of(access.guards, &Condition::lane_stride)) {
+    access.active_lanes = static_cast<int>(point.lane.extent);
+  }
+  return access;
+}
+
+Value Evaluator::load(const Expr& expr, const Point& point) {
+  const Tensor& tensor = expr->tensor;
+  std::optional<Access> access = locate(tensor, expr->indices, point);
+  if (!access) return lane_by_lane(expr, point);
+  if (!builder_.simplify(access->guards, access->active_lanes)) return Value::of(expr->args[0]);
+  const int lanes = access->active_lanes > 1 ? lanes_ : 1;
+  if (access->lane_stride == 1 && access->guards.empty()) {
+    // Unused lanes may hold anything, so they are masked only where they could lie outside the buffer.
+    const int64_t size = element_count(tensor.shape);
+    const bool aligned = size % lanes == 0 && access->address % lanes == 0;
+    if (storage_[tensor.id].has_slack || aligned || access->address.within(size - lanes + 1)) {
+      access->active_lanes = lanes;
+    }
+  }
+  return builder_.pure(
+      {.kind = Kind::load, .type = tensor.type, .lanes = lanes, .constant = expr->args[0], .access = *access});
+}
+
+Value Evaluator::lane_by_lane(const Expr& expr, const Point& point) {
+  ensure(point.lane.extent > 1, "a scalar access is not linear");
+  Instruction vector{.kind = Kind::assemble, .type = expr.type(), .lanes = lanes_};
+  for (int64_t lane = 0; lane < point.lane.extent; ++lane) {
+    Point scalar{point.bindings};
+    for (auto& [var, value] : scalar.bindings) value = substitute(value, {{point.lane, lane}});
+    vector.args.push_back(builder_.widen(evaluate(expr, scalar), 1));
+  }
+  return builder_.pure(std::move(vector));
+}
+
+}  // namespace nt::cpu

@@ -1,0 +1,214 @@
+#include "opsched/cpu/lower/lower.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "graph/base/error.hpp"
+#include "opsched/cpu/lower/attention_weights.hpp"
+#include "opsched/cpu/lower/detour.hpp"
+#include "opsched/cpu/lower/pieces.hpp"
+#include "opsched/cpu/lower/tile.hpp"
+
+namespace nt::cpu {
+namespace {
+
+/// Rows this far apart fall into few cache sets, so scratch rows get one more line.
+constexpr int64_t conflicting_stride_bytes = 1024;
+
+/// One axis of a stage's region, and how far the loops so far have gone along it.
+struct Walk {
+  Index start;
+  Index count;               ///< Points in the region.
+  std::set<int64_t> counts;  ///< Every value that `count` may take.
+  Index offset;              ///< From the start.
+  int64_t span = 0;          ///< The most points left to the inner loops.
+  bool stepped = false;
+
+  bool always_whole(int64_t size) const {
+    return std::ranges::all_of(counts, [&](int64_t value) { return value % size == 0; });
+  }
+};
+
+/// The numbers of points that an interval can have inside [0, extent). Some may never occur.
+std::set<int64_t> possible_counts(const Interval& interval, int64_t extent) {
+  int64_t step = 0;
+  for (const Term& term : interval.start.terms()) step = std::gcd(step, term.coefficient);
+  const Range range = interval.start.range();
+  std::set<int64_t> counts;
+  for (int64_t start = range.min; start <= range.max; start += std::max<int64_t>(step, 1)) {
+    counts.insert(std::max<int64_t>(std::min(start + interval.extent, extent) - std::max<int64_t>(start, 0), 0));
+  }
+  return counts;
+}
+
+class Lowering {
+ public:
+  explicit Lowering(const Plan& plan) : plan_(plan) {}
+
+  Program run() {
+    const std::vector<std::string> names = plan_.tensor_names();
+    for (const Operand& operand : plan_.operands) {
+      const Tensor& tensor = operand.tensor;
+      program_.buffers.push_back({names[tensor.id], tensor.type, Buffer::Home::input, tensor.id});
+      storage_.push_back({.strides = strides_of(tensor.shape), .packed = operand.packing.has_value()});
+    }
+    for (const StagePlan& stage : plan_.stages) {
+      program_.buffers.push_back({stage.name, stage.tensor.type, Buffer::Home::output, std::ssize(plan_.operands)});
+      storage_.push_back({.strides = strides_of(stage.tensor.shape)});
+    }
+    for (int s = 0; s < std::ssize(plan_.stages); ++s) {
+      if (!plan_.stages[s].place) lower_phase(s);
+    }
+    return std::move(program_);
+  }
+
+ private:
+  void allocate(const Tensor& tensor, const Shape& shape, Buffer::Home home, int64_t& used) {
+    const int64_t bytes = byte_size(tensor.type);
+    Storage& storage = storage_[tensor.id];
+    int64_t size = 1;
+    for (size_t d = shape.size(); d-- > 0; size *= shape[d]) {
+      if (home == Buffer::Home::scratch && shape[d] > 1 && size * bytes % conflicting_stride_bytes == 0) {
+        size += runtime::buffer_alignment / bytes;
+      }
+      storage.strides[d] = size;
+    }
+    storage.has_slack = true;
+    program_.buffers[tensor.id].home = home;
+    program_.buffers[tensor.id].position = used;
+    int widest = 1;
+    for (const StagePlan& stage : plan_.stages) widest = std::max(widest, stage.lanes);
+    used += round_up((size + widest) * bytes, runtime::buffer_alignment);
+  }
+
+  void lower_phase(int s) {
+    const StagePlan& stage = plan_.stages[s];
+    if (&stage != &plan_.stages.back()) {
+      allocate(stage.tensor, stage.tensor.shape, Buffer::Home::workspace, program_.workspace_bytes);
+    }
+    Shape trips;
+    for (const Loop& loop : stage.loops) {
+      if (loop.parallel) trips.push_back(ceil_div(stage.axes[loop.axis].extent, loop.step));
+    }
+    const Var item = fresh_var(element_count(trips));
+    builder_ = {};
+    parallel_ = unflatten(item, trips);
+    scratch_used_ = 0;
+    lower_region(s, whole_box(stage));
+    program_.scratch_bytes = std::max(program_.scratch_bytes, scratch_used_);
+    program_.phases.push_back(builder_.finish(item));
+  }
+
+  /// Computes the part of a box that lies inside the stage's axes.
+  void lower_region(int s, const Box& box) {
+    std::vector<Walk> walks;
+    std::vector<Condition> not_empty;
+    for (size_t a = 0; a < box.size(); ++a) {
+      const int64_t extent = plan_.stages[s].axes[a].extent;
+      const auto& [start, size] = box[a];
+      Walk walk{start, size, possible_counts(box[a], extent), 0, size};
+      if (start.range().min < 0) walk.start = builder_.clamp(start, extent);
+      if (walk.counts != std::set{size}) {
+        walk.count = builder_.clamp(builder_.clamp(start + size, extent) - walk.start, size);
+      }
+      if (walk.counts.erase(0) > 0) not_empty.push_back({walk.count - 1, size, 0});
+      walks.push_back(std::move(walk));
+    }
+    builder_.branch(not_empty, [&] { lower_loops(s, 0, walks, {}); });
+  }
+
+  void lower_producers(int host, size_t depth, const std::vector<Walk>& walks) {
+    std::vector<Box> boxes;
+    for (int s = 0; s < host; ++s) {
+      const StagePlan& producer = plan_.stages[s];
+      if (!producer.place || producer.place->stage != host || producer.place->depth != depth) continue;
+      if (boxes.empty()) {
+        Box here;
+        for (const Walk& walk : walks) here.push_back({walk.start + walk.offset, walk.span});
+        boxes = required_boxes(plan_, host, here);
+      }
+      Shape shape;
+      for (const Interval& interval : boxes[s]) {
+        storage_[producer.tensor.id].origin.push_back(interval.start);
+        shape.push_back(interval.extent);
+      }
+      allocate(producer.tensor, shape, Buffer::Home::scratch, scratch_used_);
+      lower_region(s, boxes[s]);
+    }
+  }
+
+  void lower_loops(int s, size_t depth, std::vector<Walk> walks, std::vector<TileLoop> loops) {
+    const StagePlan& stage = plan_.stages[s];
+    lower_producers(s, depth, walks);
+    if (depth == stage.loops.size()) return lower_tiles(stage, walks, {}, loops);
+
+    const Loop& loop = stage.loops[depth];
+    Walk& walk = walks[loop.axis];
+    Var var = fresh_var(ceil_div(walk.span, loop.step));
+    ensure(var.extent == 1 || !walk.stepped || walk.span % loop.step == 0, "a loop's step does not divide the last");
+    Index count = var.extent;
+    if (loop.parallel) {
+      ensure(!stage.place && !walk.stepped && depth < parallel_.size(), "a parallel loop is not outermost");
+      var = builder_.clamp(parallel_[depth], var.extent - 1).as_var().value_or(var);
+    } else if (var.extent > 1 && !walk.always_whole(walk.span)) {
+      count = builder_.clamp((walk.count - walk.offset + loop.step - 1) / loop.step, var.extent);
+    }
+    if (var.extent > 1) {
+      walk.offset = walk.offset + Index(var) * loop.step;
+      walk.span = loop.step;
+      walk.stepped = true;
+      loops.push_back({var, loop.axis});
+    }
+    const auto body = [&] { lower_loops(s, depth + 1, walks, loops); };
+    loop.parallel ? body() : builder_.loop(var, count, body);
+  }
+
+  /// Branches, axis by axis, to a tile of each size that occurs, so that every tile's code is straight and exact.
+  void lower_tiles(const StagePlan& stage, const std::vector<Walk>& walks, const Box& tile,
+                   const std::vector<TileLoop>& loops) {
+    if (tile.size() == walks.size()) {
+      return unless_detoured(builder_, storage_, stage, tile, [&] {
+        for_piece_of_tile(builder_, stage, tile, [&](const StagePlan& piece, const Box& part) {
+          lower_tile(builder_, storage_, piece, part, loops);
+        });
+      });
+    }
+    const Walk& walk = walks[tile.size()];
+    ensure(walk.span <= stage.tile[tile.size()], "an axis has no loop that steps by its tile");
+    std::set<int64_t, std::greater<>> sizes;
+    for (const int64_t count : walk.counts) {
+      if (count >= walk.span) sizes.insert(walk.span);
+      if (count % walk.span != 0) sizes.insert(count % walk.span);
+    }
+    const std::function<void(decltype(sizes)::iterator)> choose = [&](auto size) {
+      const bool fixed_tail = *size < walk.span && walk.count.is_constant();
+      Box inner = tile;
+      inner.push_back({walk.start + (fixed_tail ? walk.count - *size : walk.offset), *size});
+      const auto body = [&] { lower_tiles(stage, walks, inner, loops); };
+      if (std::next(size) == sizes.end()) return body();
+      const Condition fits{walk.count - walk.offset - *size, *walk.counts.rbegin(), 0};
+      builder_.branch({fits}, body, [&] { choose(std::next(size)); });
+    };
+    if (!sizes.empty()) choose(sizes.begin());
+  }
+
+  const Plan& plan_;
+  Program program_;
+  std::vector<Storage> storage_;
+  BlockBuilder builder_;
+  Indices parallel_;  ///< The parallel loops' indices, from the work item's number.
+  int64_t scratch_used_ = 0;
+};
+
+}  // namespace
+
+Program lower(const Plan& plan) { return Lowering(with_flushed_attention_weights(plan)).run(); }
+
+runtime::KernelInfo kernel_info(const Program& program, const std::string& symbol) {
+  runtime::KernelInfo info{symbol, {}, program.workspace_bytes, program.scratch_bytes};
+  for (const Phase& phase : program.phases) info.phase_items.push_back(phase.item.extent);
+  return info;
+}
+
+}  // namespace nt::cpu

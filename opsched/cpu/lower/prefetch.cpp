@@ -1,0 +1,95 @@
+#include "opsched/cpu/lower/prefetch.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+namespace nt::cpu {
+namespace {
+
+constexpr int64_t line_bytes = 64;
+/// Enough lines in flight to cover the latency of main memory, and far fewer than a first-level cache holds.
+constexpr int64_t ahead_bytes = 4096;
+/// A longer burst of prefetches only stalls the core.
+constexpr int64_t most_lines_at_once = 64;
+
+/// One of several occasions over which a run of prefetches is spread.
+struct Turn {
+  Index number;
+  int64_t count = 1;
+
+  void widen(const Var& outer) {
+    number = number + Index(outer) * count;
+    count *= outer.extent;
+  }
+};
+
+/// Emits this turn's share of the `length` elements from `start`.
+void prefetch_share(const TileContext& tile, const Tensor& tensor, const Index& start, int64_t length,
+                    const Turn& turn) {
+  const int64_t line = line_bytes / byte_size(tensor.type);
+  const int64_t share = ceil_div(length, turn.count);
+  for (int64_t offset = 0; offset < share && share <= most_lines_at_once * line; offset += line) {
+    tile.builder.effect({.kind = Instruction::Kind::prefetch,
+                         .type = tensor.type,
+                         .access = {.buffer = tensor.id, .address = start + turn.number * share + offset}});
+  }
+}
+
+void prefetch_weights(const TileContext& tile, const Expr& reduction, const Expr& load, const Point& start, Turn turn) {
+  const Tensor& tensor = load->tensor;
+  const std::optional<Access> first = tile.evaluator.locate(tensor, load->indices, start);
+  if (!first) return;
+  // A panel is what one tile reads, and packing makes it contiguous.
+  int64_t panel = tensor.shape.back();
+  for (const Var& axis : reduction->axes) panel *= uses(load, axis) ? axis.extent : 1;
+  const bool whole_panel = tile.stage.prefetch == Prefetch::next_panel;
+  for (const TileLoop& loop : std::views::reverse(tile.loops)) {
+    if (!whole_panel || first->address.uses(loop.var)) break;
+    turn.widen(loop.var);
+  }
+  const int64_t streams = tile.stage.weight_streams;
+  const Index start_of_run = first->address + (whole_panel ? panel : ahead_bytes / byte_size(tensor.type)) / streams;
+  for (int64_t stream = 0; stream < streams; ++stream) {
+    prefetch_share(tile, tensor, start_of_run + stream * element_count(tensor.shape) / streams, panel / streams, turn);
+  }
+}
+
+/// The rows of a tile are read side by side, which hides from the hardware that together they are one stream.
+void prefetch_next_rows(const TileContext& tile, const Tensor& tensor, const Indices& indices, const Point& point,
+                        Turn turn) {
+  if (!tile.storage[tensor.id].origin.empty() || std::ranges::any_of(indices, &Index::has_lookup)) return;
+  const std::optional<Access> first = tile.evaluator.locate(tensor, indices, point);
+  if (!first) return;
+  Index address = first->address;
+  for (const TileLoop& loop : std::views::reverse(tile.loops)) {
+    if (loop.axis != tile.stage.vector_axis) {
+      const int64_t step = address.stride(loop.var).value_or(0);
+      return step > 0 ? prefetch_share(tile, tensor, address + step, step, turn) : void();
+    }
+    address = substitute(address, {{loop.var, 0}});
+    turn.widen(loop.var);
+  }
+}
+
+}  // namespace
+
+void prefetch(const TileContext& tile, const Expr& reduction, const Point& corner, const Index& iteration,
+              int64_t iterations) {
+  const Turn turn{iteration, iterations};
+  Point start = corner;
+  for (const Var& axis : reduction->axes) start.bindings.emplace_back(axis, 0);
+  for (const Expr& load : find_all(reduction, Op::load)) {
+    if (tile.stage.prefetch != Prefetch::none && tile.storage[load->tensor.id].packed) {
+      prefetch_weights(tile, reduction, load, start, turn);
+    }
+  }
+  if (!tile.stage.prefetch_rows) return;
+  // Of a window's lines only the last is new.
+  if (reduction->axes.size() > 1) start.bindings[corner.bindings.size()].second = reduction->axes[0].extent - 1;
+  for (const Expr& load : find_all(tile.stage.body, Op::load)) {
+    prefetch_next_rows(tile, load->tensor, load->indices, start, turn);
+  }
+  prefetch_next_rows(tile, tile.stage.tensor, tile.stage.store, start, turn);
+}
+
+}  // namespace nt::cpu

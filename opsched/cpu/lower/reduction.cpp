@@ -1,0 +1,321 @@
+#include "opsched/cpu/lower/reduction.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "opsched/cpu/lower/prefetch.hpp"
+
+namespace nt::cpu {
+namespace {
+
+using Kind = Instruction::Kind;
+
+/// A sum's rounding error can grow with its length, so a longer one is added up in runs. This is above the depth of
+/// usual products, whose tiles have no registers to spare.
+constexpr int64_t longest_plain_sum = 8192;
+
+/// The loads whose padding makes the whole term the identity, so that it can be skipped.
+std::vector<Expr> silencing_loads(const Expr& reduction) {
+  const Expr& term = reduction->args[0];
+  if (gives_position(reduction->reducer) || has_lookup(term)) return {};
+  const bool is_product = reduction->reducer == Reducer::sum && term->op == Op::mul;
+  std::vector<Expr> loads = is_product ? term->args : std::vector{term};
+  const Expr identity = identity_of(reduction->reducer, term.type());
+  std::erase_if(loads, [&](const Expr& load) { return load->op != Op::load || !(load->args[0] == identity); });
+  return loads;
+}
+
+class ReductionLowering {
+ public:
+  ReductionLowering(const TileContext& tile, const Expr& reduction, std::vector<Point> points)
+      : tile_(tile),
+        builder_(tile.builder),
+        evaluator_(tile.evaluator),
+        reduction_(reduction),
+        term_(reduction->args[0]),
+        axes_(reduction->axes),
+        points_(std::move(points)),
+        finds_position_(gives_position(reduction->reducer)),
+        across_lanes_(tile.stage.vector_axis < 0 && tile.stage.lanes > 1 && !finds_position_ && !has_reduction(term_)) {
+  }
+
+  void run() {
+    hoist_invariants();
+    make_accumulators();
+    // The innermost axes that fit the unroll count whole become straight code; the next one takes the rest of it.
+    unrolled_from_ = axes_.size();
+    for (unroll_ = tile_.stage.reduction_unroll; !across_lanes_ && unrolled_from_ > 0; --unrolled_from_) {
+      if (axes_[unrolled_from_ - 1].extent > unroll_) break;
+      unroll_ /= axes_[unrolled_from_ - 1].extent;
+    }
+    plan_runs();
+    if (unrolled_from_ == 0) prefetch(tile_, reduction_, points_[0], 0, 1);
+    nest({}, 0);
+    for (size_t p = 0; p < points_.size(); ++p) builder_.remember(evaluator_.site(reduction_, points_[p]), result(p));
+  }
+
+ private:
+  /// An operand of the term that takes work and is the same at every step, such as a mean's pivot, is computed once.
+  void hoist_invariants() {
+    for (const Expr& operand : term_->args) {
+      const auto is_used = [&](const Var& axis) { return uses(operand, axis); };
+      if (operand->op == Op::load || operand->op == Op::constant || std::ranges::any_of(axes_, is_used)) continue;
+      if (has_lookup(operand) || has_reduction(operand)) continue;
+      for (const Point& point : points_) evaluator_.evaluate(operand, point);
+    }
+  }
+
+  Value accumulator(const Expr& initial, int lanes) {
+    const ValueId start = builder_.widen(Value::of(initial), lanes);
+    return builder_.effect({.kind = Kind::accumulator, .type = initial.type(), .lanes = lanes, .args = {start}});
+  }
+
+  Value read(const Value& from) {
+    return builder_.effect({.kind = Kind::read, .type = from.type, .lanes = from.lanes, .args = {from.id}});
+  }
+
+  void assign(const Value& to, const Value& value) {
+    builder_.effect({.kind = Kind::assign, .args = {to.id, builder_.widen(value, to.lanes)}});
+  }
+
+  /// Across lanes, each unrolled step has its own accumulator so that the steps do not wait for one another.
+  void make_accumulators() {
+    const int lanes = tile_.stage.lanes;
+    const int64_t copies =
+        across_lanes_ ? std::min(tile_.stage.reduction_unroll, ceil_div(axes_.back().extent, lanes)) : 1;
+    for (const Point& point : points_) {
+      const int width = across_lanes_ || evaluator_.varies(reduction_, point) ? lanes : 1;
+      std::vector<Value>& own = accumulators_.emplace_back();
+      for (int64_t i = 0; i < copies; ++i) own.push_back(accumulator(identity(), width));
+      if (finds_position_) own.push_back(accumulator(integer_constant(DType::i64, 0), width));
+    }
+  }
+
+  Expr identity() const { return identity_of(reduction_->reducer, term_.type()); }
+
+  int64_t terms_from(size_t level) const {
+    return element_count(extents_of({axes_.begin() + static_cast<int64_t>(level), axes_.end()}));
+  }
+
+  /// There are about as many runs as steps in a run, which keeps both sums short.
+  void plan_runs() {
+    const bool rounds = reduction_->reducer == Reducer::sum && term_.type() == DType::f32;
+    if (!rounds || unrolled_from_ == 0 || terms_from(0) <= longest_plain_sum) return;
+    const int64_t lanes = across_lanes_ ? tile_.stage.lanes : 1;
+    run_terms_ = static_cast<int64_t>(std::sqrt(terms_from(0) * lanes));
+    for (run_level_ = 0; run_level_ + 1 < unrolled_from_ && terms_from(run_level_ + 1) > run_terms_;) ++run_level_;
+    for (const std::vector<Value>& own : accumulators_) finished_runs_.push_back(accumulator(identity(), own[0].lanes));
+  }
+
+  /// The loop of one level, whose trips each take `steps` along its axis.
+  void loop(size_t level, int64_t trips, int64_t steps, const std::function<void(const Index&)>& body) {
+    const auto plain = [&](const Index& first, int64_t count) {
+      const Var var = fresh_var(count);
+      if (count > 0) builder_.loop(var, count, [&] { body(first + var); });
+    };
+    if (finished_runs_.empty() || level != run_level_ || trips == 0) return plain(0, trips);
+    const int64_t length = std::clamp<int64_t>(run_terms_ / (steps * terms_from(level + 1)), 1, trips);
+    const Var run = fresh_var(trips / length);
+    builder_.loop(run, run.extent, [&] {
+      plain(Index(run) * length, length);
+      finish_run();
+    });
+    plain(run.extent * length, trips % length);
+  }
+
+  void finish_run() {
+    for (size_t p = 0; p < points_.size(); ++p) {
+      for (const Value& own : accumulators_[p]) {
+        assign(finished_runs_[p], evaluator_.operate(Op::add, {read(finished_runs_[p]), read(own)}));
+        assign(own, Value::of(identity()));
+      }
+    }
+  }
+
+  Value result(size_t p) {
+    const std::vector<Value>& own = accumulators_[p];
+    const Op op = combiner(reduction_->reducer);
+    Value total = read(own.back());
+    if (!finished_runs_.empty()) total = evaluator_.operate(op, {total, read(finished_runs_[p])});
+    if (!across_lanes_) return total;
+    for (size_t i = 0; i + 1 < own.size(); ++i) total = evaluator_.operate(op, {total, read(own[i])});
+    return builder_.pure({.kind = Kind::fold_lanes, .type = total.type, .op = op, .args = {total.id}});
+  }
+
+  Point at(size_t p, const Indices& step) const {
+    Point point = points_[p];
+    for (size_t a = 0; a < step.size(); ++a) point.bindings.emplace_back(axes_[a], step[a]);
+    return point;
+  }
+
+  /// Border tests that `outer` decides alike for the whole tile. Branching on them keeps them out of inner loops.
+  std::vector<Condition> shared_borders(const Indices& outer) const {
+    std::vector<Condition> borders;
+    for (const Expr& load : silencing_loads(reduction_)) {
+      for (size_t d = 0; d < load->indices.size(); ++d) {
+        const Index& index = load->indices[d];
+        const auto used = [&](const Var& axis) { return index.uses(axis); };
+        if (index.within(load->tensor.shape[d]) || std::any_of(axes_.begin() + outer.size(), axes_.end(), used))
+          continue;
+        const Index first = substitute(index, at(0, outer).bindings);
+        bool shared = !first.uses(points_[0].lane);
+        for (size_t p = 1; shared && p < points_.size(); ++p)
+          shared = substitute(index, at(p, outer).bindings) == first;
+        if (shared) borders.push_back({first, load->tensor.shape[d], 0});
+      }
+    }
+    return borders;
+  }
+
+  /// `iteration` counts the trips of the loops so far.
+  void nest(const Indices& outer, const Index& iteration) {
+    const size_t level = outer.size();
+    if (level == unrolled_from_) return straight(outer, 0, 0);
+    const Var& axis = axes_[level];
+    if (level + 1 < unrolled_from_) {
+      return loop(level, axis.extent, 1, [&](const Index& trip) {
+        Indices inner = outer;
+        inner.push_back(trip);
+        builder_.branch(shared_borders(inner), [&] { nest(inner, iteration * axis.extent + trip); });
+      });
+    }
+    const int64_t stride = unroll_ * (across_lanes_ ? tile_.stage.lanes : 1);
+    const int64_t trips = axis.extent / stride;
+    loop(level, trips, stride, [&](const Index& trip) {
+      Indices inner = outer;
+      inner.push_back(trip * stride);
+      const int64_t iterations = element_count(extents_of({axes_.begin(), axes_.begin() + std::ssize(outer)})) * trips;
+      prefetch(tile_, reduction_, points_[0], iteration * trips + trip, iterations);
+      const auto steps = [&] { straight(outer, inner.back(), stride); };
+      builder_.branch(stride == 1 ? shared_borders(inner) : std::vector<Condition>{}, steps);
+    });
+    if (axis.extent % stride != 0) straight(outer, trips * stride, axis.extent % stride);
+  }
+
+  /// Takes `count` steps from `first` along the axis after `outer` (if count is not 0), and all of the axes after it.
+  void straight(const Indices& outer, const Index& first, int64_t count) {
+    if (across_lanes_) return straight_across_lanes(outer, first, count);
+    std::vector<Indices> steps{outer};
+    for (size_t a = outer.size(); a < axes_.size(); ++a) {
+      const bool partial = a == outer.size() && count > 0;
+      std::vector<Indices> longer;
+      for (const Indices& step : steps) {
+        for (int64_t i = 0; i < (partial ? count : axes_[a].extent); ++i) {
+          longer.push_back(step);
+          longer.back().push_back(partial ? first + i : Index(i));
+        }
+      }
+      steps = std::move(longer);
+    }
+    builder_.scope([&] { slides(steps[0]) ? point_by_point(steps) : step_by_step(steps); });
+  }
+
+  /// Whether the term is all vectors, as in a depthwise window. Then neighbouring points share loads across steps,
+  /// and a point at a time needs the fewest registers. Products with broadcasts share loads within a step.
+  bool slides(const Indices& step) {
+    const auto is_vector = [&](const Expr& load) { return evaluator_.varies(load, at(0, step)); };
+    return !has_reduction(term_) && std::ranges::all_of(find_all(term_, Op::load), is_vector);
+  }
+
+  void point_by_point(const std::vector<Indices>& steps) {
+    std::vector<size_t> order(points_.size());
+    for (size_t p = 0; p < order.size(); ++p) order[p] = p;
+    if (const int axis = tile_.stage.vector_axis; axis >= 0) {
+      std::ranges::stable_sort(order, {}, [&](size_t p) { return points_[p].bindings[axis].second.offset(); });
+    }
+    for (const size_t p : order) {
+      for (const Indices& step : steps) accumulate(accumulators_[p], 0, at(p, step), step);
+    }
+  }
+
+  void step_by_step(const std::vector<Indices>& steps) {
+    for (const Indices& step : steps) {
+      builder_.scope([&] {
+        std::vector<Point> points;
+        for (size_t p = 0; p < points_.size(); ++p) points.push_back(at(p, step));
+        lower_reductions_in(tile_, term_, points);
+        for (size_t p = 0; p < points.size(); ++p) accumulate(accumulators_[p], 0, points[p], step);
+      });
+    }
+  }
+
+  void straight_across_lanes(const Indices& outer, const Index& first, int64_t count) {
+    const int lanes = tile_.stage.lanes;
+    for (int64_t done = 0; done < count; done += lanes) {
+      const Var lane = fresh_var(std::min<int64_t>(lanes, count - done));
+      Indices step = outer;
+      step.push_back(first + done + lane);
+      builder_.scope([&] {
+        for (size_t p = 0; p < points_.size(); ++p) {
+          Point point = at(p, step);
+          point.lane = lane;
+          accumulate(accumulators_[p], done / lanes, point, step);
+        }
+      });
+    }
+  }
+
+  void accumulate(const std::vector<Value>& own, size_t copy, const Point& point, const Indices& step) {
+    const Op op = combiner(reduction_->reducer);
+    const Value total = read(own[copy]);
+    Value next;
+    if (op == Op::add && term_->op == Op::mul) {
+      const Value a = evaluator_.evaluate(term_->args[0], point);
+      const Value b = evaluator_.evaluate(term_->args[1], point);
+      const auto is_padding = [](const Expr& factor, const Value& v) {
+        return factor->op == Op::load && v.constant && v.constant == constant_like(v.constant, 0);
+      };
+      if (is_padding(term_->args[0], a) || is_padding(term_->args[1], b)) return;
+      next = evaluator_.operate(Op::fma, {a, b, total});
+    } else {
+      next = evaluator_.operate(op, {total, evaluator_.evaluate(term_, point)});
+    }
+    if (across_lanes_) next = evaluator_.select(evaluator_.active_lanes(point), next, total);
+    assign(own[copy], next);
+    if (!finds_position_) return;
+    // The position moves when the extreme does, and stays once that is NaN.
+    const Value moved = evaluator_.operate(
+        Op::bit_and, {evaluator_.operate(Op::ne, {next, total}), evaluator_.operate(Op::eq, {total, total})});
+    const Value position = evaluator_.index_value(flatten(step, extents_of(axes_)), point);
+    assign(own.back(), evaluator_.select(moved, position, read(own.back())));
+  }
+
+  const TileContext& tile_;
+  BlockBuilder& builder_;
+  Evaluator& evaluator_;
+  Expr reduction_;
+  Expr term_;
+  const std::vector<Var>& axes_;
+  std::vector<Point> points_;
+  bool finds_position_;
+  bool across_lanes_;
+  std::vector<std::vector<Value>> accumulators_;
+  size_t unrolled_from_ = 0;
+  int64_t unroll_ = 1;
+  std::vector<Value> finished_runs_;  ///< Their sum, for each point. Empty unless the sum is long.
+  size_t run_level_ = 0;              ///< The loop that is cut into runs.
+  int64_t run_terms_ = 0;
+};
+
+}  // namespace
+
+void lower_reduction(const TileContext& tile, const Expr& reduction, const std::vector<Point>& points) {
+  std::vector<Site> sites;
+  std::vector<Point> distinct;
+  for (const Point& point : points) {
+    Site site = tile.evaluator.site(reduction, point);
+    if (tile.builder.recall(site) != nullptr || std::ranges::count(sites, site) > 0) continue;
+    sites.push_back(std::move(site));
+    distinct.push_back(point);
+  }
+  if (!distinct.empty()) ReductionLowering(tile, reduction, std::move(distinct)).run();
+}
+
+void lower_reductions_in(const TileContext& tile, const Expr& expr, const std::vector<Point>& points) {
+  visit(expr, [&](const Expr& node) {
+    if (node->op == Op::reduce) lower_reduction(tile, node, points);
+    return node->op != Op::reduce;
+  });
+}
+
+}  // namespace nt::cpu

@@ -1,0 +1,98 @@
+#include "opsched/cpu/plan/region.hpp"
+
+#include <algorithm>
+
+#include "graph/expr/rewrite.hpp"
+
+namespace nt::cpu {
+namespace {
+
+bool uses_any(const Index& index, const std::vector<Var>& vars) {
+  return std::ranges::any_of(vars, [&](const Var& var) { return index.uses(var); });
+}
+
+/// The values that an index takes as the `inner` variables run and all others stand still.
+Interval sweep(const Index& index, const std::vector<Var>& inner) {
+  Interval result{index.offset(), 1};
+  for (const Term& term : index.terms()) {
+    const Index part(0, {term});
+    if (!uses_any(part, inner) && !part.has_lookup()) {
+      result.start = result.start + part;
+      continue;
+    }
+    const Range range = part.range();
+    Interval swept{range.min, range.max - range.min + 1};
+    if (term.compound && term.compound->kind == Compound::Kind::quotient && term.coefficient > 0) {
+      const int64_t divisor = term.compound->divisor;
+      const Interval numerator = sweep(term.compound->operand, inner);
+      const int64_t extent = ceil_div(numerator.extent - 1, divisor) * term.coefficient + 1;
+      if (extent < swept.extent) swept = {numerator.start / divisor * term.coefficient, extent};
+    }
+    result = {result.start + swept.start, result.extent + swept.extent - 1};
+  }
+  return result;
+}
+
+Interval join(const Interval& a, const Interval& b, int64_t extent) {
+  const Index gap = b.start - a.start;
+  if (!gap.is_constant()) return {0, extent};
+  const int64_t first = std::min<int64_t>(0, gap.offset());
+  return {a.start + first, std::max(a.extent, gap.offset() + b.extent) - first};
+}
+
+/// Cuts an interval to the tensor where that can be done statically.
+Interval fit(const Interval& interval, int64_t extent) {
+  if (interval.extent >= extent) return {0, extent};
+  if (!interval.start.is_constant()) return interval;
+  const int64_t first = std::clamp<int64_t>(interval.start.offset(), 0, extent - 1);
+  return {first, std::clamp<int64_t>(interval.start.offset() + interval.extent - first, 1, extent - first)};
+}
+
+bool runs_inside(const Plan& plan, int stage, int host) {
+  const std::optional<Place>& place = plan.stages[stage].place;
+  return place && (place->stage == host || runs_inside(plan, place->stage, host));
+}
+
+}  // namespace
+
+Box whole_box(const StagePlan& stage) {
+  Box box;
+  for (const Var& axis : stage.axes) box.push_back({0, axis.extent});
+  return box;
+}
+
+std::vector<Box> required_boxes(const Plan& plan, int host, const Box& host_box) {
+  std::vector<Box> boxes(plan.stages.size());
+  for (int consumer = host; consumer >= 0; --consumer) {
+    const StagePlan& stage = plan.stages[consumer];
+    if (consumer != host && !runs_inside(plan, consumer, host)) continue;
+    Box& box = boxes[consumer];
+    for (size_t a = 0; a < box.size(); ++a) box[a] = fit(box[a], stage.axes[a].extent);
+    if (consumer == host || box.empty()) box = consumer == host ? host_box : whole_box(stage);
+    std::vector<Var> inner;
+    Bindings bindings;
+    for (size_t a = 0; a < stage.axes.size(); ++a) {
+      inner.push_back(fresh_var(box[a].extent));
+      bindings.emplace_back(stage.axes[a], box[a].start + inner.back());
+    }
+    std::vector<Expr> loads;
+    visit(stage.body, [&](const Expr& node) {
+      inner.insert(inner.end(), node->axes.begin(), node->axes.end());
+      const int producer = node->op == Op::load ? plan.stage_of(node->tensor) : -1;
+      if (producer >= 0 && runs_inside(plan, producer, host)) loads.push_back(node);
+      return true;
+    });
+    for (const Expr& load : loads) {
+      Box& needed = boxes[plan.stage_of(load->tensor)];
+      const bool first = needed.empty();
+      needed.resize(load->indices.size());
+      for (size_t d = 0; d < needed.size(); ++d) {
+        const Interval read = sweep(substitute(load->indices[d], bindings), inner);
+        needed[d] = first ? read : join(needed[d], read, load->tensor.shape[d]);
+      }
+    }
+  }
+  return boxes;
+}
+
+}  // namespace nt::cpu

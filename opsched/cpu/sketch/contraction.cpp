@@ -1,0 +1,65 @@
+// The sketch for one convolution, matrix product or pooling: blocks of register tiles.
+#include "opsched/cpu/sketch/tiling.hpp"
+#include "opsched/cpu/sketch/vectors.hpp"
+
+namespace nt::cpu {
+namespace {
+
+class ContractionSketch final : public Sketch {
+ public:
+  ContractionSketch(std::vector<Operand> operands, Tiling tiling)
+      : operands_(std::move(operands)), tiling_(std::move(tiling)) {}
+
+  SketchSpace space() const override {
+    SketchSpace space{"contraction", 1, tiling_.knobs()};
+    space.knobs.push_back({"row_parts", part_counts(tiling_.most_row_parts()), "rows"});
+    space.knobs.push_back({"column_parts", part_counts(tiling_.most_column_parts()), "columns"});
+    space.knobs.push_back({"order", {0, 1}});
+    if (tiling_.has_inner_batch()) space.knobs.back().values.push_back(2);
+    return space;
+  }
+
+  std::vector<Knobs> guesses() const override {
+    std::vector<Knobs> guesses = tiling_.guesses();
+    guesses.push_back({{"row_parts", 8}, {"column_parts", 1}, {"order", 0}});
+    guesses.push_back({{"row_parts", 1}, {"column_parts", 8}, {"order", 1}});
+    if (tiling_.has_inner_batch()) guesses.push_back({{"row_parts", 8}, {"column_parts", 1}, {"order", 2}});
+    return guesses;
+  }
+
+  std::variant<Plan, Refusal> plan(const Knobs& knobs) const override {
+    Plan plan{operands_, {}};
+    const int first_id = static_cast<int>(operands_.size());
+    std::variant<Tiled, Refusal> result = tiling_.apply(knobs, plan.operands, first_id);
+    if (const auto* refusal = std::get_if<Refusal>(&result)) return *refusal;
+    auto& tiled = std::get<Tiled>(result);
+    const auto depth =
+        add_blocks(tiled, knobs.at("row_parts"), knobs.at("column_parts"), static_cast<BlockOrder>(knobs.at("order")));
+    if (const auto* refusal = std::get_if<Refusal>(&depth)) return *refusal;
+    plan.stages = std::move(tiled.producers);
+    const int last = static_cast<int>(plan.stages.size());
+    for (StagePlan& producer : plan.stages) producer.place = Place{last, std::get<int>(depth)};
+    tiled.stage.tensor.id = first_id + last;
+    plan.stages.push_back(std::move(tiled.stage));
+    return plan;
+  }
+
+ private:
+  std::vector<Operand> operands_;
+  Tiling tiling_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Sketch> contraction_sketch(const Task& task, const Target& target) {
+  if (task.stages.size() != 1) return nullptr;
+  PlainPlan plan = plain_plan(task);
+  PlainStage& stage = plan.stages[0];
+  straighten_reductions(stage);
+  split_axes(stage);
+  join_contiguous_axes(stage);
+  std::optional<Tiling> tiling = Tiling::match(plan, stage, target, false);
+  return tiling ? std::make_shared<ContractionSketch>(std::move(plan.operands), std::move(*tiling)) : nullptr;
+}
+
+}  // namespace nt::cpu

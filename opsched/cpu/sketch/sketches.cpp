@@ -1,0 +1,44 @@
+#include "opsched/cpu/sketch/sketches.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace nt::cpu {
+namespace {
+
+/// More than any CPU has threads, and enough to cut a large image into blocks that fit a cache.
+constexpr int64_t most_parts = 1024;
+
+}  // namespace
+
+std::vector<std::shared_ptr<const Sketch>> match_sketches(const Task& task, const Target& target) {
+  // A more general sketch would only dilute the search of a task that is tiled.
+  if (const auto chain = chain_sketch(task, target)) return {chain};
+  std::vector sketches{contraction_sketch(task, target), winograd_sketch(task, target), row_sketch(task, target)};
+  if (!sketches[0]) sketches.push_back(generic_sketch(task, target));
+  std::erase(sketches, nullptr);
+  return sketches;
+}
+
+bool has_spare_parts(int64_t extent, int64_t tile, int64_t parts) { return parts > 2 * ceil_div(extent, tile) + 2; }
+
+std::vector<int64_t> every_count(int64_t most) {
+  std::vector<int64_t> values{1};
+  while (values.back() < most) values.push_back(values.back() + 1);
+  return values;
+}
+
+std::vector<int64_t> part_counts(int64_t extent) {
+  std::vector<int64_t> values = every_count(std::min(extent, most_parts));
+  std::erase_if(values, [&](int64_t parts) {
+    const int64_t odd = parts >> std::countr_zero(static_cast<uint64_t>(parts));
+    return odd > 3 && extent % parts != 0;
+  });
+  return values;
+}
+
+int64_t block_step(int64_t extent, int64_t tile, int64_t parts) {
+  return ceil_div(ceil_div(extent, tile), parts) * tile;
+}
+
+}  // namespace nt::cpu

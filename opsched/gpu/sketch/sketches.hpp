@@ -1,0 +1,45 @@
+// The sketches for GPUs.
+#pragma once
+
+#include "opsched/gpu/plan/plan.hpp"
+#include "opsched/plan/sketch.hpp"
+
+namespace nt::gpu {
+
+using Sketch = SketchOf<Plan>;
+using Sketches = std::vector<std::shared_ptr<const Sketch>>;
+
+/// All that match the task; never none.
+Sketches match_sketches(const Task& task, const Target& gpu);
+
+/// Runs each prepared stage as a launch of its own. It takes any plan.
+std::shared_ptr<const Sketch> apart_sketch(std::string name, Plan plan, const Target& gpu);
+/// The stages, prepared so that a block can take some rows through them all; nothing if their reads forbid it.
+std::optional<Plan> fuse_by_rows(const Task& task, const Target& gpu);
+/// For such a plan. Null if a row does not fit the device.
+std::shared_ptr<const Sketch> fused_sketch(std::string name, Plan plan, const Target& gpu);
+
+/// What both kinds of sketch keep: a prepared plan, whose tilings their knobs complete.
+class TilingSketch : public Sketch {
+ public:
+  TilingSketch(std::string name, Plan plan, const Target& gpu);
+  SketchSpace space() const final { return space_; }
+
+ protected:
+  std::variant<Plan, Refusal> within_limits(Plan plan) const;
+
+  Target gpu_;
+  Plan base_;
+  SketchSpace space_;
+  /// Of each stage's knobs. The first stage of each tiling has none, so that relatives share its knobs' names.
+  std::vector<std::string> suffixes_;
+};
+
+/// The first value, and those after it that are at most `most`.
+std::vector<int64_t> up_to(int64_t most, std::vector<int64_t> values);
+/// Takes the team as far as the stage's reduction and the block allow.
+void set_team(StagePlan& stage, int64_t team);
+/// Narrows the copies to what the block's tile holds whole.
+void fit_copies(ProductTiling& tiling);
+
+}  // namespace nt::gpu

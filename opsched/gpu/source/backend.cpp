@@ -1,0 +1,71 @@
+#include "opsched/gpu/source/backend.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "graph/base/error.hpp"
+#include "graph/base/hash.hpp"
+#include "opsched/gpu/lower/lower.hpp"
+#include "opsched/gpu/source/nvrtc.hpp"
+#include "opsched/gpu/source/source.hpp"
+#include "runtime/gpu/code.hpp"
+
+namespace nt::gpu {
+namespace {
+
+/// Of a common GPU of each architecture. It guides only the default and the search's prior, and taking it from the
+/// name gives the same default with a GPU and without one.
+int typical_multiprocessors(int capability) {
+  constexpr std::pair<int, int> counts[] = {{75, 40}, {80, 108}, {86, 80}, {87, 16}, {89, 76}, {90, 132}, {100, 148}};
+  const auto found = std::ranges::find(counts, capability, &std::pair<int, int>::first);
+  return found == std::end(counts) ? 100 : found->second;
+}
+
+}  // namespace
+
+Target describe_cuda_target(const std::string& architecture, Precision precision) {
+  const int capability = runtime::compute_capability(architecture);
+  const CudaCompiler compiler = describe_cuda_compiler();
+  if (std::ranges::count(compiler.capabilities, capability) == 0) {
+    throw InputError(fmt::format("CUDA {} does not compile for {}\n  it knows sm_{}", compiler.release, architecture,
+                                 fmt::join(compiler.capabilities, ", sm_")));
+  }
+  if (const int least = precision == Precision::tf32 ? 80 : 70; precision != Precision::fp32 && capability < least) {
+    throw InputError(fmt::format("--precision {} needs the tensor cores of sm_{} or later, and the target is cuda:{}",
+                                 precision_names[precision].name, least, architecture));
+  }
+  // Every architecture has these limits, for shared memory that is declared with its size.
+  return {.api = runtime::GpuApi::cuda,
+          .architecture = architecture,
+          .features = {runtime::cuda_feature(compiler.release)},
+          .precision = precision,
+          .multiprocessors = typical_multiprocessors(capability),
+          .block_threads = 1024,
+          .shared_bytes = 48 << 10,
+          .thread_registers = 232,
+          .block_registers = 64 << 10};
+}
+
+KernelCode generate(const Plan& plan, const Target& target, const std::string& symbol, CodeForm form) {
+  const Program program = lower(plan);
+  const std::string source = source_code(program, target.api);
+  KernelCode result{.info = kernel_info(program, symbol), .fingerprint = stable_hash(source), .code = source};
+  if (form == CodeForm::source) return result;
+  if (target.api == runtime::GpuApi::opencl) {
+    if (form == CodeForm::assembly)
+      throw InputError("an OpenCL kernel has no assembly: its driver compiles it\n  use --stage source");
+    result.code = runtime::gpu_code_record(symbol, {source});
+    return result;
+  }
+  // Left to itself the assembler saves registers to fit more blocks, and may spill a few for it. Told that one block is
+  // enough it takes all that it can use, and fewer blocks fit.
+  CudaCode code = compile_cuda(source, target.architecture);
+  if (code.spilled_bytes > 0)
+    code = std::ranges::min(code, compile_cuda(source, target.architecture, 1), {}, &CudaCode::spilled_bytes);
+  result.spilled_bytes = code.spilled_bytes;
+  result.code = form == CodeForm::assembly ? code.ptx : runtime::gpu_code_record(symbol, {code.ptx, code.cubin});
+  return result;
+}
+
+}  // namespace nt::gpu
