@@ -85,6 +85,18 @@ TEST_F(ChoiceTest, ABestThatDoesNotApplyOrBuildGivesWayToTheNext) {
   EXPECT_EQ(choose_schedule("key", space, &log, test_setting, {{others[1], "crashed"}}).schedule, others[0]);
 }
 
+TEST_F(ChoiceTest, AScheduleFromBeforeAKnobWasAddedGivesThePlanOfItsDefault) {
+  const Schedule older{"contraction", 1, {{"rows", 3}, {"vectors", 2}}};
+  add(usual, 1);
+  add(older, 0.9);
+  Schedule spelled_out = older;
+  for (const Knob& knob : space.sketches()[0].knobs)
+    spelled_out.knobs[knob.name] = older.knobs.value_or(knob.name, knob.values[0]);
+  ASSERT_NE(spelled_out, older);
+  EXPECT_FALSE(choose().fallback);
+  EXPECT_EQ(to_string(choose().plan), to_string(std::get<Plan>(space.plan(spelled_out))));
+}
+
 TEST_F(ChoiceTest, TakesTheNearestThreadCount) {
   const std::vector<WeightedTask> tasks{{.key = "key"}};
   add(usual, 1, {test_setting.target, "", 16});
