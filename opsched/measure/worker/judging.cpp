@@ -43,6 +43,14 @@ double ms_since(Clock::time_point start) {
   return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
 }
 
+void require_unwritten(bool guards_are_intact, const std::string& buffer) {
+  if (!guards_are_intact) throw Verdict{Status::wrong_result, "it wrote outside its " + buffer};
+}
+
+void require_in_range(bool indices_were_valid) {
+  if (!indices_were_valid) throw Verdict{Status::index_out_of_range, "an index was out of range"};
+}
+
 WorkerReply reply_to(const std::function<WorkerReply()>& work) {
   try {
     return work();

@@ -13,6 +13,13 @@ struct Verdict {
   std::string error;
 };
 
+/// Each throws its Verdict unless the condition holds. `buffer` names what the guards lie around.
+void require_unwritten(bool guards_are_intact, const std::string& buffer);
+void require_in_range(bool indices_were_valid);
+
+/// Runs a kernel so many times, and gives the milliseconds of them all.
+using Timer = std::function<double(int64_t repeats)>;
+
 /// Does a request's work, and turns what it throws into the reply.
 WorkerReply reply_to(const std::function<WorkerReply()>& work);
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "opsched/measure/wire/values.hpp"
 #include "runtime/cpu/kernel.hpp"
 
 namespace nt {
@@ -49,8 +48,7 @@ void WeightPool::reserve(int64_t bytes) {
   // A loaded model has its weights on the same kind of pages.
   pages_ = runtime::Pages::huge(runtime::round_up(bytes, page_bytes));
   cursor_ = 0;
-  // Magnitudes of 0.004 to 0.03, like trained weights: no sum overflows, and none comes near a denormal.
-  generate({.count = pages_.size() / 4, .least = 8, .most = 64, .exponent = -11, .either_sign = true}, pages_.data());
+  generate(weight_recipe(pages_.size()), pages_.data());
 }
 
 std::byte* WeightPool::next_window(int64_t bytes) {

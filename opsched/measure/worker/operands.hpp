@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "opsched/measure/wire/values.hpp"
 #include "runtime/pages.hpp"
 
 namespace nt {
@@ -48,6 +49,11 @@ class GuardedScratch {
   int64_t bytes_ = 0;
   int64_t stride_ = 0;
 };
+
+/// Magnitudes of 0.004 to 0.03, like trained weights: no sum overflows, and none comes near a denormal.
+inline Recipe weight_recipe(int64_t bytes) {
+  return {.count = bytes / 4, .least = 8, .most = 64, .exponent = -11, .either_sign = true};
+}
 
 /// Random floats, as many as the network's weights. Reading a moving window of them finds the caches as a kernel in
 /// the network finds them, and needs no copies of its own weights.
