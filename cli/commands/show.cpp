@@ -1,12 +1,9 @@
-#include <fmt/core.h>
-
 #include <limits>
 
-#include "api/network.hpp"
+#include "api/show.hpp"
 #include "cli/flags.hpp"
 #include "cli/json.hpp"
 #include "cli/text.hpp"
-#include "graph/base/error.hpp"
 
 namespace nt::cli {
 namespace {
@@ -18,37 +15,15 @@ struct ShowArguments {
   bool json = false;
 };
 
-std::string scheduled_form(const std::vector<WeightedTask>& tasks, const ShowArguments& arguments) {
-  const WeightedTask& task = tasks[arguments.task];
-  Builder builder;
-  const Knowledge knowledge = gather_knowledge(tasks, arguments.network.with_default_log(), builder);
-  const Choice choice =
-      choose_schedule(task.key, ScheduleSpace(task.task, knowledge.target), knowledge.log_or_null(), knowledge.wanted);
-  tell("warning", log_warnings(knowledge, {choice.threads}));
-  tell("note", {fmt::format("the {} schedule for {} is {}", choice.fallback ? "default" : "tuned",
-                            knowledge.target.name, to_string(choice.schedule))});
-  if (arguments.stage == "plan") return to_string(choice.plan);
-  if (arguments.stage == "loops") return describe_loops(choice.plan);
-  const BuildJob job{&task.task, choice.schedule};
-  return arguments.stage == "source" ? builder.source(job, knowledge.target) : builder.assembly(job, knowledge.target);
-}
-
 void show_task(const ShowArguments& arguments) {
-  if (!std::set<std::string>{"compute", "plan", "loops", "source", "asm"}.contains(arguments.stage)) {
-    throw InputError("--stage " + arguments.stage +
-                     " is unknown\n  the stages are compute, plan, loops, source and asm");
-  }
-  const nettune::Network network = arguments.network.import_network();
-  const std::vector<WeightedTask>& tasks = network.state().partition.tasks;
-  if (arguments.task >= std::ssize(tasks)) {
-    throw InputError(fmt::format("there is no task {}: the network has {}, counted from 0\n  nettune tasks lists them",
-                                 arguments.task, counted(std::ssize(tasks), "task")));
-  }
-  const WeightedTask& task = tasks[arguments.task];
-  const std::string text = arguments.stage == "compute" ? to_string(task.task) : scheduled_form(tasks, arguments);
+  check_stage(arguments.stage);
+  const NetworkFlags& flags = arguments.network;
+  const auto [key, name, text, warnings, notes] =
+      list_task(flags.import_network(), arguments.task, arguments.stage, flags.with_default_log());
+  tell("warning", warnings);
+  tell("note", notes);
   if (!arguments.json) return print(text.ends_with('\n') ? text : text + "\n");
-  Json::object(
-      {{"id", arguments.task}, {"key", task.key}, {"name", task.task.name}, {"stage", arguments.stage}, {"text", text}})
+  Json::object({{"id", arguments.task}, {"key", key}, {"name", name}, {"stage", arguments.stage}, {"text", text}})
       .print();
 }
 
