@@ -2,13 +2,16 @@
 
 import statistics
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from engines import Engine, Tensors
+from engines import Tensors
 
 WARM_UP_RUNS = 3
 FEWEST_PAIRS = 20
+
+Run = Callable[[], object]
 
 
 @dataclass
@@ -26,7 +29,7 @@ class Comparison:
         return f"{self.ratio:.2f} ({self.low:.2f}-{self.high:.2f})"
 
 
-def milliseconds(engine: Engine) -> float:
+def milliseconds(engine: Run) -> float:
     """Times the second of two runs, so that each engine finds the caches as its own last run left them."""
     engine()
     start = time.perf_counter()
@@ -34,19 +37,24 @@ def milliseconds(engine: Engine) -> float:
     return 1000 * (time.perf_counter() - start)
 
 
-def compare(first: Engine, second: Engine, seconds: float) -> Comparison:
-    """The median of the pairs' ratios, with the order swapped from each pair to the next."""
+def compare(
+    first: Run, second: Run, seconds: float, timer: Callable[[Run], float] = milliseconds, pairs: int = FEWEST_PAIRS
+) -> Comparison:
+    """The median of the pairs' ratios, with the order swapped from each pair to the next.
+
+    It goes on until both `seconds` and `pairs` are reached. `timer` gives the milliseconds of one run.
+    """
     for _ in range(WARM_UP_RUNS):
         first()
         second()
     times: list[tuple[float, float]] = []
     deadline = time.monotonic() + seconds
-    while len(times) < FEWEST_PAIRS or time.monotonic() < deadline:
+    while len(times) < pairs or time.monotonic() < deadline:
         if len(times) % 2:
-            later = milliseconds(second)
-            times.append((milliseconds(first), later))
+            later = timer(second)
+            times.append((timer(first), later))
         else:
-            times.append((milliseconds(first), milliseconds(second)))
+            times.append((timer(first), timer(second)))
     low, ratio, high = statistics.quantiles((b / a for a, b in times), n=4)
     first_ms, second_ms = (statistics.median(side) for side in zip(*times, strict=True))
     return Comparison(ratio, low, high, first_ms, second_ms, len(times))

@@ -4,17 +4,17 @@ They have the same layers and other random weights, and are written as a careful
 folded, one product for the queries, keys and values, and fused attention.
 """
 
-import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import c_runtime
+import pairing
 import torch
+from pairing import Run
 from torch import nn
 from torch.nn import functional
 
 Forward = Callable[..., Any]
-Run = Callable[[], None]
 PAIRS = 31
 RUNS_IN_A_SAMPLE = 10
 
@@ -104,16 +104,6 @@ def sample_ms(run: Run) -> float:
     return float(start.elapsed_time(end)) / RUNS_IN_A_SAMPLE
 
 
-def in_turns(first: Run, second: Run) -> tuple[float, float, float]:
-    """The median times, and the median of the second's time over the first's."""
-    pairs = [
-        (sample_ms(first), sample_ms(second)) if number % 2 else (sample_ms(second), sample_ms(first))[::-1]
-        for number in range(PAIRS)
-    ]
-    median = statistics.median
-    return median(a for a, _ in pairs), median(b for _, b in pairs), median(b / a for a, b in pairs)
-
-
 def compare(name: str, precision: str, model: c_runtime.Model, arrays: Sequence[c_runtime.Array]) -> dict[str, Any]:
     """Both sides read and write device tensors, on one stream."""
     stream = torch.cuda.Stream()
@@ -123,12 +113,12 @@ def compare(name: str, precision: str, model: c_runtime.Model, arrays: Sequence[
         model.bind([tensor.data_ptr() for tensor in inputs + outputs], c_runtime.DEVICE)
         forwards = variants(name, precision, "cuda")  # They own the weights that the graphs read.
         peer = min((captured(forward, inputs) for forward in forwards), key=sample_ms)
-        ours_ms, peer_ms, speedup = in_turns(lambda: model.enqueue(stream.cuda_stream), peer)
+        paired = pairing.compare(lambda: model.enqueue(stream.cuda_stream), peer, 0, sample_ms, PAIRS)
         return {
-            "nettune_ms": ours_ms,
-            "peer_ms": peer_ms,
-            "speedup": speedup,
-            "peer_against_itself": in_turns(peer, peer)[2],
+            "nettune_ms": paired.first_ms,
+            "peer_ms": paired.second_ms,
+            "speedup": paired.ratio,
+            "peer_against_itself": pairing.compare(peer, peer, 0, sample_ms, PAIRS).ratio,
             "peer": f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}",
             "outputs": [tensor.cpu().numpy() for tensor in outputs],
         }
