@@ -61,7 +61,6 @@ class Header {
       const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), shape.emplace_back());
       if (error != std::errc() || shape.back() < 0) malformed();
       text.remove_prefix(end - text.data());
-      if (text.starts_with('L')) text.remove_prefix(1);  // Python 2 wrote long integers so.
       if (text.starts_with(',')) text.remove_prefix(1);
     }
     return shape;
