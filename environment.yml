@@ -17,6 +17,7 @@ dependencies:
   - libxgboost =1.7.*=cpu*
   - tbb-devel
   - nlohmann_json
+  - simdjson >=3
   - cli11
   - fmt =9
   - libzip

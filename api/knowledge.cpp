@@ -1,6 +1,6 @@
 #include "api/knowledge.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -29,11 +29,17 @@ nettune::TaskStatus public_status(Status status) {
   return {};
 }
 
+Log read_logs_for(const std::vector<WeightedTask>& tasks, const std::vector<std::string>& paths) {
+  std::set<std::string> keys;
+  for (const WeightedTask& task : tasks) keys.insert(task.key);
+  return read_logs(paths, {.keys = keys});
+}
+
 Knowledge gather_knowledge(const std::vector<WeightedTask>& tasks, const nettune::CompileOptions& options,
                            Builder& builder) {
   check_thread_count(options.threads);
   Knowledge knowledge{builder.describe_target(options.target, options.precision)};
-  if (!options.logs.empty()) knowledge.log = read_logs(options.logs);
+  if (!options.logs.empty()) knowledge.log = read_logs_for(tasks, options.logs);
   int threads = knowledge.target.gpu() ? 1 : options.threads;
   if (threads == 0 && knowledge.log)
     threads = only_thread_count(*knowledge.log, tasks, knowledge.target.name).value_or(0);
@@ -47,13 +53,9 @@ std::vector<std::string> log_warnings(const Knowledge& knowledge, const std::vec
   std::multiset<int> others(record_threads.begin(), record_threads.end());
   others.erase(knowledge.wanted.threads);
   if (others.empty()) return warnings;
-  std::string counts;
-  for (const int count : std::set(others.begin(), others.end())) {
-    counts += (counts.empty() ? "" : " or ") + std::to_string(count);
-  }
   warnings.push_back(fmt::format("{} {} no usable record at --threads {}; using the nearest, from --threads {}",
                                  others.size(), others.size() == 1 ? "task has" : "tasks have",
-                                 knowledge.wanted.threads, counts));
+                                 knowledge.wanted.threads, fmt::join(std::set(others.begin(), others.end()), " or ")));
   return warnings;
 }
 
@@ -64,14 +66,15 @@ nettune::TaskTable tabulate_tasks(const std::vector<WeightedTask>& tasks, const 
     nettune::TaskSummary row{static_cast<int>(table.tasks.size()), task.key, task.task.name, task.weight,
                              flop_count(task.task)};
     if (knowledge.log) {
-      for (const auto& [setting, history] : nearest_histories(*knowledge.log, task.key, knowledge.wanted)) {
+      for (const LoggedHistory* history : nearest_histories(*knowledge.log, task.key, knowledge.wanted)) {
         if (row.trials == row.failed) row.status = public_status(logged_status(*history));
         row.trials += std::ssize(history->trials);
-        row.failed += std::ranges::count_if(history->trials, [](const Trial& t) { return t.outcome != Outcome::ok; });
+        row.failed +=
+            std::ranges::count_if(history->trials, [](const PackedTrial& t) { return t.outcome != Outcome::ok; });
         if (row.latency_ms) continue;
-        if (const auto ranking = rank_confirmed(*history); !ranking.empty()) {
+        if (const auto ranking = rank_confirmed(history->decisive); !ranking.empty()) {
           row.latency_ms = ranking[0].ms;
-          record_threads.push_back(setting.threads);
+          record_threads.push_back(history->setting.threads);
         }
       }
     }

@@ -21,6 +21,9 @@ void check_thread_count(int threads);
 
 nettune::TaskStatus public_status(Status status);
 
+/// Leaves out the records of all other tasks.
+Log read_logs_for(const std::vector<WeightedTask>& tasks, const std::vector<std::string>& paths);
+
 Knowledge gather_knowledge(const std::vector<WeightedTask>& tasks, const nettune::CompileOptions& options,
                            Builder& builder);
 

@@ -290,7 +290,7 @@ class TuningRun {
   /// Writes the output if one is wanted, and loads each network that can be timed.
   std::deque<TunedNetwork> compile_networks() {
     std::deque<TunedNetwork> loaded;
-    const Knowledge knowledge{measurer_->target(), read_logs(options_.logs), measurer_->setting()};
+    const Knowledge knowledge{measurer_->target(), read_logs_for(tasks_, options_.logs), measurer_->setting()};
     Builder builder({.jobs = options_.jobs});
     for (const Network& network : networks_) {
       const double start = elapsed();

@@ -229,6 +229,13 @@ def memory(bench: Bench) -> None:
     print_table(f"Memory while tuning {bench.networks[-1]}", ("Trials", "Peak MiB, with builders and worker"), rows)
 
 
+def cost_of(command: Sequence[str | Path]) -> tuple[float, float]:
+    """Runs the command. Gives its CPU seconds with its helpers', and the peak MiB of the largest of those processes."""
+    timed = subprocess.run(["time", "-f", "%U %S %M", *command], capture_output=True, text=True, check=True)
+    user, system, peak_kib = map(float, timed.stderr.splitlines()[-1].split())
+    return user + system, peak_kib / 1024
+
+
 def loading(bench: Bench) -> None:
     """Copies a real run's trials under new ids and knob values, so that none is dropped as a repeat."""
     network, count = bench.networks[0], round(1_000_000 * bench.scale)
@@ -236,18 +243,29 @@ def loading(bench: Bench) -> None:
     trials = [
         record for record in map(json.loads, original.splitlines()) if record.get("incumbent") and "outcome" in record
     ]
-    log = bench.folder / "large.jsonl"
+    log, output = bench.folder / "large.jsonl", bench.folder / "large.out"
     with log.open("w") as file:
         file.write(original)
         for index in range(count):
             trial = trials[index % len(trials)]
             knobs = trial["knobs"] | {next(iter(trial["knobs"])): index}
             print(json.dumps(trial | {"id": f"{index:016x}", "knobs": knobs}, separators=(",", ":")), file=file)
-    start = time.monotonic()
-    table = json.loads(subprocess.check_output(bench.command("tasks", network, "--log", log, "--json")))
-    seconds, read = time.monotonic() - start, sum(task["trials"] for task in table["tasks"])
-    row = [f"{read:,}", f"{log.stat().st_size / 2**20:.0f}", f"{seconds:.1f}"]
-    print_table(f"nettune tasks {network} with a large log", ("Trials read", "MiB", "Seconds"), [row])
+    commands: dict[str, Sequence[str | Path]] = {
+        "tasks": bench.command("tasks", network, "--log", log, "--json"),
+        "compile": bench.command("compile", network, "--log", log, "-o", output),
+        "report": bench.command("report", network, "--log", log, "-o", output),
+        "log merge": [bench.build / "nettune", "log", "merge", log, "-o", output],
+        "log best": [bench.build / "nettune", "log", "best", log, "-o", output],
+        "tune --trials 0": bench.command("tune", network, "--log", log, "--trials", "0"),
+    }
+    read = sum(task["trials"] for task in json.loads(subprocess.check_output(commands["tasks"]))["tasks"])
+    rows = []
+    for name, command in commands.items():
+        seconds, peak_mib = cost_of(command)
+        rows.append([name, f"{seconds:.1f}", f"{peak_mib:.0f}"])
+        output.unlink(missing_ok=True)
+    title = f"A log of {network} with {read:,} trials, in {log.stat().st_size / 2**20:.0f} MiB"
+    print_table(title, ("Command", "CPU seconds", "Peak MiB"), rows)
     log.unlink()
 
 

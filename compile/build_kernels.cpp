@@ -6,16 +6,16 @@
 namespace nt {
 namespace {
 
-/// Only a default can be chosen though the log has this against it.
+/// Refuses a default schedule whose code gave wrong results in a logged trial. Any other such schedule is never chosen.
 void check_not_wrong(const WeightedTask& task, size_t id, const std::string& fingerprint, const Log& log,
                      const Setting& wanted) {
-  for (const auto& [setting, history] : nearest_histories(log, task.key, wanted)) {
-    for (const Trial& trial : history->trials) {
+  for (const LoggedHistory* history : nearest_histories(log, task.key, wanted)) {
+    for (const PackedTrial& trial : history->trials) {
       if (trial.outcome != Outcome::wrong_result || trial.fingerprint != fingerprint) continue;
       throw Failure(
           fmt::format("task {} ({}) has only its default schedule, which gave wrong results: {}\n"
                       "  please report this with the log; compiling without the log uses that schedule anyway",
-                      id, task.task.name, trial.error));
+                      id, task.task.name, *trial.error));
     }
   }
 }

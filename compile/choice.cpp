@@ -1,6 +1,6 @@
 #include "compile/choice.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -11,7 +11,7 @@
 namespace nt {
 namespace {
 
-using Histories = std::vector<std::pair<Setting, const History*>>;
+using Histories = std::vector<const LoggedHistory*>;
 
 std::string_view phrase(Outcome outcome) {
   switch (outcome) {
@@ -29,18 +29,16 @@ std::string_view phrase(Outcome outcome) {
 std::string failure_summary(const Histories& histories) {
   std::map<Outcome, int64_t> counts;
   int64_t total = 0;
-  for (const auto& [setting, history] : histories) {
-    for (const Trial& trial : history->trials) ++counts[trial.outcome];
+  for (const LoggedHistory* history : histories) {
+    for (const PackedTrial& trial : history->trials) ++counts[trial.outcome];
     total += std::ssize(history->trials);
   }
   std::vector<std::pair<Outcome, int64_t>> commonest(counts.begin(), counts.end());
   std::ranges::stable_sort(commonest, std::greater{}, &std::pair<Outcome, int64_t>::second);
   if (total == 1) return fmt::format("its one trial failed (it {})", phrase(commonest[0].first));
-  std::string causes;
-  for (const auto& [outcome, count] : commonest) {
-    causes += fmt::format("{}{} {}", causes.empty() ? "" : ", ", count, phrase(outcome));
-  }
-  return fmt::format("all {} trials failed ({})", total, causes);
+  std::vector<std::string> causes;
+  for (const auto& [outcome, count] : commonest) causes.push_back(fmt::format("{} {}", count, phrase(outcome)));
+  return fmt::format("all {} trials failed ({})", total, fmt::join(causes, ", "));
 }
 
 std::string other_targets(const Log& log, const std::string& key, const Setting& wanted) {
@@ -51,9 +49,7 @@ std::string other_targets(const Log& log, const std::string& key, const Setting&
     if (history.trials.empty()) continue;
     names.insert(setting.target + (setting.precision == wanted.precision ? "" : " in " + setting.precision));
   }
-  std::string text;
-  for (const std::string& name : names) text += (text.empty() ? "" : ", ") + name;
-  return text;
+  return fmt::format("{}", fmt::join(names, ", "));
 }
 
 }  // namespace
@@ -71,7 +67,8 @@ std::optional<int> only_thread_count(const Log& log, const std::vector<WeightedT
                                      const std::string& target) {
   std::set<int> counts;
   for (const WeightedTask& task : tasks) {
-    for (const auto& [setting, history] : nearest_histories(log, task.key, {target})) counts.insert(setting.threads);
+    for (const LoggedHistory* history : nearest_histories(log, task.key, {target}))
+      counts.insert(history->setting.threads);
   }
   return counts.size() == 1 ? std::optional(*counts.begin()) : std::nullopt;
 }
@@ -81,13 +78,12 @@ Histories nearest_histories(const Log& log, const std::string& key, const Settin
   const auto logged = log.tasks.find(key);
   if (logged == log.tasks.end()) return found;
   for (const auto& [setting, history] : logged->second.histories) {
-    if (setting.target == wanted.target && setting.precision == wanted.precision && !history.trials.empty()) {
-      found.emplace_back(setting, &history);
-    }
+    if (setting.target == wanted.target && setting.precision == wanted.precision && !history.trials.empty())
+      found.push_back(&history);
   }
-  std::ranges::stable_sort(found, {}, [&](const auto& entry) {
-    return std::tuple(std::abs(entry.first.threads - wanted.threads), entry.first.device != wanted.device,
-                      -std::ssize(entry.second->trials));
+  std::ranges::stable_sort(found, {}, [&](const LoggedHistory* history) {
+    return std::tuple(std::abs(history->setting.threads - wanted.threads), history->setting.device != wanted.device,
+                      -std::ssize(history->trials));
   });
   return found;
 }
@@ -109,14 +105,15 @@ Choice choose_schedule(const std::string& key, const ScheduleSpace& space, const
   }
 
   std::string obstacle;
-  for (const auto& [setting, history] : histories) {
-    for (const Standing& standing : rank_confirmed(*history)) {
+  for (const LoggedHistory* history : histories) {
+    for (const Standing& standing : rank_confirmed(history->decisive)) {
       // Past this point a schedule is not known to beat the default.
       if (standing.relative > 1) break;
       const Schedule& schedule = standing.trial->schedule;
       const auto failed = unbuildable.find(schedule);
       std::variant<Plan, Refusal> plan = failed == unbuildable.end() ? space.plan(schedule) : Refusal{failed->second};
-      if (auto* applied = std::get_if<Plan>(&plan)) return {schedule, std::move(*applied), {}, {}, setting.threads};
+      if (auto* applied = std::get_if<Plan>(&plan))
+        return {schedule, std::move(*applied), {}, {}, history->setting.threads};
       if (obstacle.empty()) obstacle = std::get<Refusal>(plan).reason;
     }
   }
@@ -124,8 +121,8 @@ Choice choose_schedule(const std::string& key, const ScheduleSpace& space, const
     return fall_back(Fallback::invalid_schedule,
                      "its logged schedules no longer apply (" + obstacle.substr(0, obstacle.find('\n')) + ")");
   }
-  for (const auto& [setting, history] : histories) {
-    if (rank_schedules(*history).empty()) continue;
+  for (const LoggedHistory* history : histories) {
+    if (rank_schedules(history->unpacked()).empty()) continue;
     return fall_back(Fallback::not_in_log, "the log has trials, but no confirmed schedule");
   }
   return fall_back(Fallback::all_trials_failed, failure_summary(histories));

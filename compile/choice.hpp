@@ -26,8 +26,7 @@ struct Choice {
 std::optional<int> only_thread_count(const Log& log, const std::vector<WeightedTask>& tasks, const std::string& target);
 
 /// A task's histories for the wanted target and precision: the nearest thread count first, then the wanted device.
-std::vector<std::pair<Setting, const History*>> nearest_histories(const Log& log, const std::string& key,
-                                                                  const Setting& wanted);
+std::vector<const LoggedHistory*> nearest_histories(const Log& log, const std::string& key, const Setting& wanted);
 
 /// `log` is null if there is none. Logged schedules in `unbuildable` are passed over, like those that are refused.
 Choice choose_schedule(const std::string& key, const ScheduleSpace& space, const Log* log, const Setting& wanted,

@@ -48,7 +48,7 @@ std::map<std::string, std::vector<Relative>> families_of(const Log& log) {
       continue;  // A definition that was lost, or is another release's, only costs a warm start.
     }
     for (const auto& [setting, history] : logged.histories) {
-      if (const auto lesson = lesson_of(history))
+      if (const auto lesson = lesson_of(history.decisive))
         families[family_key(task)].push_back({sizes_of(task), &setting, *lesson});
     }
   }

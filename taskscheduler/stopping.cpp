@@ -7,8 +7,8 @@
 
 namespace nt {
 
-int64_t trials_since_gain(const History& history) {
-  const std::vector<Standing> ranking = rank_confirmed(history);
+int64_t trials_since_gain(const LoggedHistory& history) {
+  const std::vector<Standing> ranking = rank_confirmed(history.decisive);
   if (ranking.empty()) return 0;
   // The gain came with the first schedule that is about as good as the best.
   double gained_at = ranking[0].trial->at;
@@ -16,16 +16,16 @@ int64_t trials_since_gain(const History& history) {
     if (standing.relative * (1 - least_task_gain) > ranking[0].relative) break;
     gained_at = std::min(gained_at, standing.trial->at);
   }
-  for (const Trial& trial : history.trials) {
+  for (const Trial& trial : history.decisive.trials) {
     if (trial.incumbent.empty()) gained_at = std::max(gained_at, trial.at);
   }
-  return std::ranges::count_if(history.trials, [&](const Trial& trial) { return trial.at > gained_at; });
+  return std::ranges::count_if(history.trials, [&](const PackedTrial& trial) { return trial.at > gained_at; });
 }
 
-Status logged_status(const History& history) {
+Status logged_status(const LoggedHistory& history) {
   if (history.trials.empty()) return Status::untuned;
   const auto latest = history.trials | std::views::reverse | std::views::take(most_failures_in_a_row);
-  if (std::ranges::count(latest, Outcome::ok, &Trial::outcome) == 0) return Status::failed;
+  if (std::ranges::count(latest, Outcome::ok, &PackedTrial::outcome) == 0) return Status::failed;
   return trials_since_gain(history) >= default_task_patience ? Status::converged : Status::tuning;
 }
 

@@ -15,9 +15,9 @@ constexpr double least_task_gain = 0.01;
 constexpr int64_t most_failures_in_a_row = 16;
 
 /// The trials logged since the last one that was a gain, or since the default's code last changed.
-int64_t trials_since_gain(const History& history);
+int64_t trials_since_gain(const LoggedHistory& history);
 
 /// As far as a history tells, with the default patience. Only a search knows that a space is exhausted.
-Status logged_status(const History& history);
+Status logged_status(const LoggedHistory& history);
 
 }  // namespace nt

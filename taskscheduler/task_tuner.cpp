@@ -23,8 +23,8 @@ constexpr size_t most_resumed_samples = 128;
 
 }  // namespace
 
-TaskTuner::TaskTuner(Workshop& workshop, const WeightedTask& task, Schedule default_schedule, const History* history,
-                     std::vector<Lesson> lessons)
+TaskTuner::TaskTuner(Workshop& workshop, const WeightedTask& task, Schedule default_schedule,
+                     const LoggedHistory* history, std::vector<Lesson> lessons)
     : workshop_(workshop),
       task_(task),
       default_schedule_(std::move(default_schedule)),
@@ -34,8 +34,9 @@ TaskTuner::TaskTuner(Workshop& workshop, const WeightedTask& task, Schedule defa
   if (history && !history->trials.empty()) resume(*history);
 }
 
-void TaskTuner::resume(const History& history) {
-  kept_ = decisive_part(history);
+void TaskTuner::resume(const LoggedHistory& logged) {
+  kept_ = logged.decisive;
+  const History history = logged.unpacked();
   std::vector<Observation> observations;
   for (const Trial& trial : history.trials) {
     const bool ok = trial.outcome == Outcome::ok;
@@ -55,8 +56,8 @@ void TaskTuner::resume(const History& history) {
   choose_best();
   search_.observe(observations, default_ms_, most_resumed_samples);
   relative_at_gain_ = relative_;
-  stalled_ = nt::trials_since_gain(history);
-  status_ = logged_status(history);
+  stalled_ = nt::trials_since_gain(logged);
+  status_ = logged_status(logged);
 }
 
 void TaskTuner::start(int64_t budget) {

@@ -33,7 +33,7 @@ struct TaskProgress {
 class TaskTuner {
  public:
   /// Takes up the task's history, if it has one, and measures nothing yet. The task must outlive the tuner.
-  TaskTuner(Workshop& workshop, const WeightedTask& task, Schedule default_schedule, const History* history,
+  TaskTuner(Workshop& workshop, const WeightedTask& task, Schedule default_schedule, const LoggedHistory* history,
             std::vector<Lesson> lessons);
 
   /// Checks and times the default, and re-times logged bests whose code has changed. It takes at most `budget`
@@ -66,7 +66,7 @@ class TaskTuner {
   std::string failure() const;
 
  private:
-  void resume(const History& history);
+  void resume(const LoggedHistory& logged);
   Trial record(const Schedule& schedule, const std::string& incumbent, const Measurement& measurement);
   /// Gives the confirmed ratio, or nothing if it failed this time.
   std::optional<double> compare(const Trial& trial, const Trial& incumbent, Comparison::Kind kind);

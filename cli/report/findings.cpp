@@ -17,10 +17,11 @@ struct Event {
   double relative = 1;
 };
 
-void add_events(int task, const History& history, const std::vector<Standing>& ranking, std::vector<Event>& events) {
-  for (const Trial& trial : history.trials) {
-    const auto standing =
-        std::ranges::find_if(ranking, [&](const Standing& one) { return one.trial->schedule == trial.schedule; });
+void add_events(int task, const LoggedHistory& history, const std::vector<Standing>& ranking,
+                std::vector<Event>& events) {
+  for (const PackedTrial& trial : history.trials) {
+    const auto standing = std::ranges::find(ranking, trial.schedule(),
+                                            [](const Standing& one) -> const Schedule& { return one.trial->schedule; });
     events.push_back({trial.at, task, standing != ranking.end() ? standing->relative : 1});
   }
 }
@@ -55,19 +56,19 @@ Findings gather_findings(const std::vector<WeightedTask>& tasks, const Knowledge
     TaskFindings& task = findings.tasks.emplace_back(
         TaskFindings{summary, {}, static_cast<double>(operand_bytes(tasks[summary.id].task))});
     if (!knowledge.log) continue;
-    for (const auto& [setting, history] : nearest_histories(*knowledge.log, summary.key, knowledge.wanted)) {
-      for (const Trial& trial : history->trials) {
+    for (const LoggedHistory* history : nearest_histories(*knowledge.log, summary.key, knowledge.wanted)) {
+      for (const PackedTrial& trial : history->trials) {
         if (trial.outcome == Outcome::ok) continue;
         FailureCause& cause = findings.failures[trial.outcome];
         ++cause.count;
         cause.tasks.insert(summary.id);
-        if (cause.example.empty()) cause.example = trial.error;
+        if (cause.example.empty()) cause.example = *trial.error;
       }
       // The first history with a best schedule is the one that the table's latency comes from.
-      const std::vector<Standing> ranking = rank_confirmed(*history);
+      const std::vector<Standing> ranking = rank_confirmed(history->decisive);
       if (task.default_ms || ranking.empty()) continue;
       task.default_ms = ranking[0].ms / ranking[0].relative;
-      findings.settings.insert(setting);
+      findings.settings.insert(history->setting);
       add_events(summary.id, *history, ranking, events);
     }
   }

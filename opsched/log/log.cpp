@@ -1,13 +1,10 @@
 #include "opsched/log/log.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 #include <filesystem>
 #include <fstream>
-#include <functional>
-#include <memory_resource>
-#include <unordered_set>
 
 #include "graph/base/error.hpp"
 
@@ -15,12 +12,13 @@ namespace nt {
 namespace {
 
 constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-/// Far above any task's definition. A longer line is read in pieces, so a file with no line ends fits in memory.
+/// No task's definition is nearly this long. A longer line is read in pieces, so that a file with no line ends does not
+/// fill the memory.
 constexpr size_t max_line_bytes = 64 << 20;
 constexpr size_t read_bytes = 1 << 20;
 constexpr size_t listed_lines = 5;
 
-/// Crashes can leave runs of zero bytes in a file.
+/// Removes blanks and byte order marks from both ends, and also zero bytes, which a crash can leave in a file.
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view blanks(" \t\r\n\0\x1a", 6);
   for (;;) {
@@ -35,8 +33,8 @@ std::string_view trimmed(std::string_view text) {
   }
 }
 
-/// Calls `see` with each line and its number, until it returns false.
-void for_each_line(const std::string& path, const std::function<bool(std::string_view, int64_t)>& see) {
+/// Calls `see` with each line and its number.
+void for_each_line(const std::string& path, const std::function<void(std::string_view, int64_t)>& see) {
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored)) throw InputError(path + " is a folder, not a log");
   std::ifstream file(path, std::ios::binary);
@@ -50,12 +48,12 @@ void for_each_line(const std::string& path, const std::function<bool(std::string
     pending.resize(kept + file.gcount());
     size_t start = 0;
     for (size_t end = pending.find('\n', kept); end != std::string::npos; end = pending.find('\n', start)) {
-      if (!see(std::string_view(pending).substr(start, end - start), number++)) return;
+      see(std::string_view(pending).substr(start, end - start), number++);
       start = end + 1;
     }
     pending.erase(0, start);
     if (!file || pending.size() > max_line_bytes) {
-      if (!see(pending, number)) return;
+      see(pending, number);
       pending.clear();
     }
   }
@@ -64,14 +62,10 @@ void for_each_line(const std::string& path, const std::function<bool(std::string
 /// Reads one file, and remembers what it could not use.
 class FileReader {
  public:
-  FileReader(const std::string& path, std::function<void(ParsedLine&, std::string_view)> keep)
-      : path_(path), keep_(std::move(keep)) {}
+  using Keep = std::function<void(const ParsedLine& record, std::string_view text)>;
 
-  void read(bool whole) {
-    for_each_line(path_, [&](std::string_view line, int64_t number) {
-      read_line(trimmed(line), number);
-      return whole || !is_ours_;
-    });
+  FileReader(const std::string& path, Keep keep) : path_(path), keep_(std::move(keep)) {
+    for_each_line(path_, [&](std::string_view line, int64_t number) { read_line(trimmed(line), number); });
     if (!is_ours_ && damaged_ > 0 && !only_torn_) throw InputError(path_ + " is not a nettune log" + foreign_hint());
   }
 
@@ -82,10 +76,8 @@ class FileReader {
     if (skipped == 0) return {};
     std::string text = fmt::format("{}:{}: skipped {} {} line{}", path_, lines_[0], skipped,
                                    newer_ == 0 ? "damaged" : "unreadable", skipped == 1 ? "" : "s");
-    if (skipped > 1) {
-      for (size_t i = 0; i < lines_.size(); ++i) text += (i == 0 ? " (" : ", ") + std::to_string(lines_[i]);
-      text += skipped > std::ssize(lines_) ? " and more)" : ")";
-    }
+    if (skipped > 1)
+      text += fmt::format(" ({}{})", fmt::join(lines_, ", "), skipped > std::ssize(lines_) ? " and more" : "");
     if (newer_ > 0) text += fmt::format(", {} of them written by a newer release of nettune", newer_);
     return text + "; every other record is used";
   }
@@ -95,7 +87,7 @@ class FileReader {
     if (line.empty()) return;
     bool damaged = false, newer = false;
     const auto take = [&](std::string_view text) {
-      ParsedLine parsed = parse_line(text);
+      const ParsedLine parsed = parse_line(text);
       const auto* unreadable = std::get_if<Unreadable>(&parsed);
       if (unreadable && !unreadable->newer) return false;
       is_ours_ = true;
@@ -104,7 +96,7 @@ class FileReader {
       return true;
     };
     if (!take(line)) {
-      // A record may follow a torn one, or the last line of another log, with no line end between them.
+      // A record may follow a half-written one, or the last line of another log, with no line end between them.
       for (std::string_view rest = line; !rest.empty();) {
         const size_t end = std::min(rest.size(), rest.find(record_start, 1));
         damaged |= !take(trimmed(rest.substr(0, end)));
@@ -132,7 +124,7 @@ class FileReader {
   }
 
   std::string path_;
-  std::function<void(ParsedLine&, std::string_view)> keep_;
+  Keep keep_;
   bool is_ours_ = false;
   bool only_torn_ = true;  ///< Every skipped line starts as our records do.
   int64_t damaged_ = 0, newer_ = 0;
@@ -140,41 +132,70 @@ class FileReader {
   std::string first_skipped_;
 };
 
+/// Files each record under its task and its setting, unless it has been filed before.
+class Collector {
+ public:
+  Collector(Log& log, const ReadOptions& options) : log_(log), options_(options) {}
+
+  void add(const ParsedLine& record, std::string_view text) {
+    const auto is_new = [this](const auto& one) { return file(one); };
+    if (std::visit(is_new, record) && options_.see) options_.see(record, text);
+  }
+
+ private:
+  /// Each of these is false if the record is a repeat, or is not wanted.
+  static bool file(const Unreadable&) { return false; }
+
+  bool file(const TaskRecord& task) {
+    TaskRecord& known = log_.tasks[task.key].task;
+    if (known.definition == task.definition) return false;
+    known = task;
+    if (options_.keys && !options_.keys->contains(task.key)) unwanted_.insert(task.key);
+    return true;
+  }
+
+  template <typename Measured>
+  bool file(const Measured& record) {
+    if (unwanted_.contains(record.key) || ids_.contains(record.id)) return false;
+    LoggedTask& logged = log_.tasks[record.key];
+    if (logged.task.key.empty()) logged.task.key = record.key;
+    const std::string_view id = *ids_.insert(log_.packer->store(record.id)).first;
+    LoggedHistory& history = logged.histories[record.setting];
+    if (history.key.empty()) history = {record.key, record.setting};
+    if constexpr (std::is_same_v<Measured, Trial>) {
+      history.trials.push_back(log_.packer->pack(record, id));
+    } else {
+      history.decisive.comparisons.push_back(record);
+    }
+    return true;
+  }
+
+  Log& log_;
+  const ReadOptions& options_;
+  std::set<std::string> unwanted_;  ///< The keys, as they are written, of the tasks whose records are left out.
+  std::pmr::monotonic_buffer_resource id_memory_;  ///< It is freed whole, and so leaves no holes between the trials.
+  std::pmr::unordered_set<std::string_view> ids_{&id_memory_};
+};
+
 }  // namespace
 
-const History* Log::history(const std::string& key, const Setting& setting) const {
+const LoggedHistory* Log::history(const std::string& key, const Setting& setting) const {
   const auto task = tasks.find(key);
   if (task == tasks.end()) return nullptr;
   const auto found = task->second.histories.find(setting);
   return found == task->second.histories.end() ? nullptr : &found->second;
 }
 
-Log read_logs(const std::vector<std::string>& paths, const SeeRecord& see) {
+Log read_logs(const std::vector<std::string>& paths, const ReadOptions& options) {
   Log log;
-  std::pmr::monotonic_buffer_resource id_memory;  // Freed whole, so that it leaves no holes between the trials.
-  std::pmr::unordered_set<std::pmr::string> ids(&id_memory);
-  const auto history_of = [&](const auto& record) -> History& {
-    LoggedTask& logged = log.tasks[record.key];
-    if (logged.task.key.empty()) logged.task.key = record.key;
-    return logged.histories[record.setting];
-  };
-  const auto keep = [&](ParsedLine& parsed, std::string_view text) {
-    auto* trial = std::get_if<Trial>(&parsed);
-    auto* comparison = std::get_if<Comparison>(&parsed);
-    const auto* task = std::get_if<TaskRecord>(&parsed);
-    const bool is_new = task ? log.tasks[task->key].task.definition != task->definition
-                             : ids.emplace(trial ? trial->id : comparison->id).second;
-    if (!is_new) return;
-    if (see) see(parsed, text);
-    if (task) log.tasks[task->key].task = *task;
-    if (trial) history_of(*trial).trials.push_back(std::move(*trial));
-    if (comparison) history_of(*comparison).comparisons.push_back(std::move(*comparison));
-  };
+  Collector collector(log, options);
   for (const std::string& path : paths) {
-    FileReader reader(path, keep);
-    reader.read(true);
+    const FileReader reader(path, std::bind_front(&Collector::add, &collector));
     log.has_newer_records |= reader.saw_newer();
     if (std::string warning = reader.warning(); !warning.empty()) log.warnings.push_back(std::move(warning));
+  }
+  for (auto& [key, logged] : log.tasks) {
+    for (auto& [setting, history] : logged.histories) history.find_decisive_trials();
   }
   return log;
 }
@@ -184,10 +205,6 @@ bool looks_like_log(const std::string& path) {
   std::string start(4096, '\0');
   std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
   return trimmed(start).starts_with(record_start) || start.find("\n" + std::string(record_start)) != std::string::npos;
-}
-
-void check_is_log(const std::string& path) {
-  FileReader(path, [](ParsedLine&, std::string_view) {}).read(false);
 }
 
 }  // namespace nt

@@ -4,11 +4,9 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <unordered_set>
 
 #include "graph/base/error.hpp"
 #include "opsched/log/lock.hpp"
-#include "opsched/log/ranking.hpp"
 #include "runtime/format/replacing_file.hpp"
 
 namespace nt {
@@ -16,9 +14,7 @@ namespace {
 
 constexpr size_t flush_bytes = 1 << 20;
 
-using Ids = std::unordered_set<std::string>;
-
-/// Keeps tuners from appending while it lives. Empty if there is no such file.
+/// Locks the log, so that no tuner appends to it until the descriptor is closed. It is empty if there is no such file.
 runtime::Descriptor hold(const std::string& path) {
   for (;;) {
     runtime::Descriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK));
@@ -26,17 +22,27 @@ runtime::Descriptor hold(const std::string& path) {
   }
 }
 
-Ids ids_in(const Log& log, Keep keep) {
-  Ids ids;
-  const auto add = [&](const History& history) {
-    for (const Trial& trial : history.trials) ids.insert(trial.id);
-    for (const Comparison& comparison : history.comparisons) ids.insert(comparison.id);
+/// The ids of the trials and comparisons, in sorted order. They point into the log.
+std::vector<std::string_view> ids_in(const Log& log, Keep keep) {
+  std::vector<std::string_view> ids;
+  const auto add = [&](const auto& records) {
+    for (const auto& record : records) ids.emplace_back(record.id);
   };
   for (const auto& [key, logged] : log.tasks) {
-    for (const auto& [setting, history] : logged.histories)
-      keep == Keep::all ? add(history) : add(decisive_part(history));
+    for (const auto& [setting, history] : logged.histories) {
+      keep == Keep::all ? add(history.trials) : add(history.decisive.trials);
+      add(history.decisive.comparisons);
+    }
   }
+  std::ranges::sort(ids);
   return ids;
+}
+
+/// Empty for a task's definition.
+std::string_view id_of(const ParsedLine& record) {
+  if (const auto* trial = std::get_if<Trial>(&record)) return trial->id;
+  if (const auto* comparison = std::get_if<Comparison>(&record)) return comparison->id;
+  return {};
 }
 
 void check_nothing_is_lost(const std::vector<std::string>& inputs, const Log& log, const std::string& output,
@@ -51,9 +57,7 @@ void check_nothing_is_lost(const std::vector<std::string>& inputs, const Log& lo
                      "\n  name another file");
   }
   const Log old = read_logs({output});
-  const Ids known = ids_in(log, Keep::all);
-  const auto is_known = [&](const std::string& id) { return known.contains(id); };
-  if (old.warnings.empty() && std::ranges::all_of(ids_in(old, Keep::all), is_known)) return;
+  if (old.warnings.empty() && std::ranges::includes(ids_in(log, Keep::all), ids_in(old, Keep::all))) return;
   throw InputError("the output " + output + " has records that the inputs lack, and they would be lost\n" +
                    "  name another file, or merge that one too");
 }
@@ -61,19 +65,25 @@ void check_nothing_is_lost(const std::vector<std::string>& inputs, const Log& lo
 }  // namespace
 
 MergedLog merge_logs(const std::vector<std::string>& inputs, const std::string& output, Keep keep) {
-  struct Line {
-    std::string id;  ///< Empty for a task's.
-    bool is_trial = false;
-    std::string text;
-  };
-  std::vector<Line> lines;
   runtime::ReplacingFile file(output);
   const runtime::Descriptor lock = hold(output);
-  const Log log = read_logs(inputs, [&](const ParsedLine& record, std::string_view text) {
-    const auto* trial = std::get_if<Trial>(&record);
-    const auto* comparison = std::get_if<Comparison>(&record);
-    lines.push_back({trial ? trial->id : comparison ? comparison->id : "", trial != nullptr, std::string(text)});
-  });
+  int64_t trials = 0;
+  std::string pending;
+  const auto copy = [&](const ParsedLine& record, std::string_view text) {
+    trials += std::holds_alternative<Trial>(record);
+    (pending += text) += '\n';
+    if (pending.size() >= flush_bytes) file.append(std::exchange(pending, {}));
+  };
+  // Which records are the best is known only at the end. Files are then read again, but a pipe's lines must be held.
+  std::error_code ignored;
+  const bool holds_lines = keep == Keep::bests && !std::ranges::all_of(inputs, [&](const std::string& input) {
+                             return std::filesystem::is_regular_file(input, ignored);
+                           });
+  std::vector<std::string> held;
+  const Log log = read_logs(inputs, {.see = [&](const ParsedLine& record, std::string_view text) {
+                              if (keep == Keep::all) copy(record, text);
+                              if (holds_lines) held.emplace_back(text);
+                            }});
   if (log.has_newer_records) {
     throw InputError(
         "the logs hold records from a newer release of nettune, which rewriting would lose\n"
@@ -81,18 +91,17 @@ MergedLog merge_logs(const std::vector<std::string>& inputs, const std::string& 
   }
   check_nothing_is_lost(inputs, log, output, keep);
 
-  MergedLog merged{std::ssize(log.tasks), 0, log.warnings};
-  const Ids bests = keep == Keep::bests ? ids_in(log, keep) : Ids();
-  std::string pending;
-  for (const Line& line : lines) {
-    if (keep == Keep::bests && !line.id.empty() && !bests.contains(line.id)) continue;
-    merged.trials += line.is_trial;
-    pending += line.text + "\n";
-    if (pending.size() >= flush_bytes) file.append(std::exchange(pending, {}));
+  if (keep == Keep::bests) {
+    const std::vector<std::string_view> bests = ids_in(log, keep);
+    const auto copy_best = [&](const ParsedLine& record, std::string_view text) {
+      if (id_of(record).empty() || std::ranges::binary_search(bests, id_of(record))) copy(record, text);
+    };
+    if (!holds_lines) read_logs(inputs, {.see = copy_best});
+    for (const std::string& line : held) copy_best(parse_line(line), line);
   }
   file.append(pending);
   file.commit();
-  return merged;
+  return {std::ssize(log.tasks), trials, log.warnings};
 }
 
 }  // namespace nt

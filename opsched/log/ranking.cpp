@@ -6,7 +6,6 @@
 #include <optional>
 #include <set>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "graph/base/hash.hpp"
 
@@ -15,7 +14,8 @@ namespace {
 
 constexpr int max_sweeps = 2000;
 constexpr double settled_change = 1e-7;
-/// A timing of code that has since changed keeps a chain whole, but yields to any timing of the present code.
+/// A timing of code that has since changed still links its two schedules. Its weight is small, so that any timing of
+/// the present code overrides it.
 constexpr double stale_weight = 1e-3;
 
 /// log(time of the owner) = log(time of `other`) + log_ratio.
@@ -47,7 +47,8 @@ struct ByValue {
 
 bool is_fault(const Trial& trial) { return trial.outcome == Outcome::wrong_result || trial.outcome == Outcome::crash; }
 
-/// A default's crash may have come from the machine, and a later success clears it: there is nothing to fall back on.
+/// Whether the schedule's present code has crashed or given a wrong result. A default's crash is forgiven if it later
+/// ran well, because the machine may have been at fault and there is no other schedule to fall back on.
 bool is_discredited(const Node& node) {
   return std::ranges::any_of(node.faults, [&](const Trial* fault) {
     const bool cleared = fault->outcome == Outcome::crash && fault->incumbent.empty() && fault->at < node.trial->at;
@@ -57,8 +58,8 @@ bool is_discredited(const Node& node) {
 
 class RatioGraph {
  public:
-  RatioGraph(const History& history, const std::vector<const Trial*>& trials) {
-    add_trials(trials);
+  explicit RatioGraph(const History& history) {
+    add_trials(history.trials);
     std::vector<const Comparison*> comparisons;
     for (const Comparison& comparison : history.comparisons) comparisons.push_back(&comparison);
     std::ranges::stable_sort(comparisons, {}, &Comparison::at);
@@ -86,23 +87,23 @@ class RatioGraph {
   }
 
  private:
-  void add_trials(const std::vector<const Trial*>& trials) {
+  void add_trials(const std::vector<Trial>& trials) {
     std::unordered_map<const Schedule*, size_t, ByValue, ByValue> by_schedule(trials.size());
     by_id_.reserve(trials.size());
-    for (const Trial* trial : trials) {
-      const auto [entry, is_new] = by_schedule.try_emplace(&trial->schedule, nodes_.size());
+    for (const Trial& trial : trials) {
+      const auto [entry, is_new] = by_schedule.try_emplace(&trial.schedule, nodes_.size());
       if (is_new) nodes_.emplace_back();
-      by_id_[trial->id] = entry->second;
+      by_id_[trial.id] = entry->second;
       Node& node = nodes_[entry->second];
-      if (is_fault(*trial)) node.faults.push_back(trial);
-      if (trial->outcome != Outcome::ok) continue;
-      if (!node.trial || trial->at >= node.trial->at) node.trial = trial;
-      node.least_ms = std::min(node.least_ms, trial->timing.ms);
-      if (trial->incumbent.empty()) defaults_.push_back(trial);
+      if (is_fault(trial)) node.faults.push_back(&trial);
+      if (trial.outcome != Outcome::ok) continue;
+      if (!node.trial || trial.at >= node.trial->at) node.trial = &trial;
+      node.least_ms = std::min(node.least_ms, trial.timing.ms);
+      if (trial.incumbent.empty()) defaults_.push_back(&trial);
     }
-    for (const Trial* trial : trials) {
-      const Trial* latest = nodes_[by_id_[trial->id]].trial;
-      if (latest && latest->fingerprint != trial->fingerprint) stale_.insert(trial->id);
+    for (const Trial& trial : trials) {
+      const Trial* latest = nodes_[by_id_[trial.id]].trial;
+      if (latest && latest->fingerprint != trial.fingerprint) stale_.insert(trial.id);
     }
   }
 
@@ -126,7 +127,7 @@ class RatioGraph {
     return entry->second;
   }
 
-  /// Unless a chain has reached the node, makes it a yardstick, and follows the chains from it.
+  /// If the node has no time yet, gives it the relative time 1, and gives a time to every node that is linked to it.
   void anchor(size_t root) {
     if (nodes_[root].log_time) return;
     nodes_[root].log_time = 0;
@@ -141,7 +142,7 @@ class RatioGraph {
     }
   }
 
-  /// Gauss-Seidel. Where the links form a tree, the chained values are already the answer.
+  /// Solves the least-squares problem by Gauss-Seidel iteration. If the links form a tree, `anchor` has solved it.
   void reconcile() {
     double change = INFINITY;
     for (int sweep = 0; sweep < max_sweeps && change > settled_change; ++sweep) {
@@ -173,39 +174,14 @@ class RatioGraph {
   std::set<std::string_view> stale_;  ///< Ids of trials whose schedule now gives other code.
 };
 
-/// Every trial of the schedules that are defaults, or were compared.
-std::vector<const Trial*> decisive_trials(const History& history) {
-  std::unordered_set<std::string_view> compared;
-  for (const Comparison& comparison : history.comparisons) compared.insert({comparison.trial, comparison.incumbent});
-  std::unordered_set<const Schedule*, ByValue, ByValue> schedules;
-  for (const Trial& trial : history.trials) {
-    if (trial.incumbent.empty() || compared.contains(trial.id)) schedules.insert(&trial.schedule);
-  }
-  std::vector<const Trial*> trials;
-  for (const Trial& trial : history.trials) {
-    if (schedules.contains(&trial.schedule)) trials.push_back(&trial);
-  }
-  return trials;
-}
-
 }  // namespace
 
-std::vector<Standing> rank_schedules(const History& history) {
-  std::vector<const Trial*> trials;
-  for (const Trial& trial : history.trials) trials.push_back(&trial);
-  return RatioGraph(history, trials).standings();
-}
+std::vector<Standing> rank_schedules(const History& history) { return RatioGraph(history).standings(); }
 
 std::vector<Standing> rank_confirmed(const History& history) {
-  std::vector<Standing> ranking = RatioGraph(history, decisive_trials(history)).standings();
+  std::vector<Standing> ranking = rank_schedules(history);
   std::erase_if(ranking, [](const Standing& standing) { return !standing.confirmed; });
   return ranking;
-}
-
-History decisive_part(const History& history) {
-  History part{{}, history.comparisons};
-  for (const Trial* trial : decisive_trials(history)) part.trials.push_back(*trial);
-  return part;
 }
 
 }  // namespace nt

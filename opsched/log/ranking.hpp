@@ -1,7 +1,7 @@
 // Which of a task's schedules is best, judged by ratios alone: absolute times vary with the host's load.
 #pragma once
 
-#include "opsched/log/log.hpp"
+#include "opsched/log/history.hpp"
 
 namespace nt {
 
@@ -19,10 +19,7 @@ struct Standing {
 /// their ratios are reconciled by least squares, each weighted by its pairs.
 std::vector<Standing> rank_schedules(const History& history);
 
-/// Just the confirmed ones, which is much quicker. The first is the task's best.
+/// Just the confirmed ones, of which the first is the task's best. A logged history's decisive part is enough for this.
 std::vector<Standing> rank_confirmed(const History& history);
-
-/// Without the trials that have no part in ranking the confirmed schedules.
-History decisive_part(const History& history);
 
 }  // namespace nt

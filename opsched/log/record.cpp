@@ -1,6 +1,7 @@
 #include "opsched/log/record.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <simdjson.h>
 
 #include <array>
 #include <chrono>
@@ -9,13 +10,10 @@
 #include <random>
 
 #include "graph/base/enum_table.hpp"
-#include "opsched/log/plain_json.hpp"
 #include "runtime/format/exact_json.hpp"
 
 namespace nt {
 namespace {
-
-using nlohmann::json;
 
 constexpr EnumTable outcome_names{std::to_array<Named<Outcome>>({{Outcome::ok, "ok"},
                                                                  {Outcome::build_error, "build-error"},
@@ -24,12 +22,12 @@ constexpr EnumTable outcome_names{std::to_array<Named<Outcome>>({{Outcome::ok, "
                                                                  {Outcome::crash, "crash"},
                                                                  {Outcome::run_timeout, "run-timeout"},
                                                                  {Outcome::wrong_result, "wrong-result"}})};
-/// A compiler's complaint can run to megabytes; its start says enough.
+/// A compiler's error message can run to megabytes, and only its start is logged.
 constexpr size_t max_error_bytes = 2000;
-/// No record nests deeper than a task's definition, and printing one recurses.
+/// Deeper lines are refused, since printing a task's definition recurses once for each level.
 constexpr int max_depth = 2000;
-/// Far above any sketch's. Adding a knob out of order takes time in proportion to the others.
-constexpr int most_knobs = 4096, usual_knobs = 14;
+/// No sketch has nearly this many knobs. The limit is there because sorting them takes quadratic time.
+constexpr int most_knobs = 4096;
 
 std::string quote(const std::string& text) { return runtime::text_of(text); }
 
@@ -48,129 +46,91 @@ std::string timing_fields(const Timing& timing) {
                      timing.ratio, timing.pairs);
 }
 
-/// Fills in a record from the parser's events. Building a JSON tree for each line would be several times slower.
-class RecordReader {
- public:
-  RecordReader() {
-    // Invalid values, so that a missing key shows.
-    trial_.setting.threads = 0;
-    trial_.timing.ratio = 0;
-  }
+using simdjson::dom::element;
 
-  /// Once the whole line has been parsed.
-  ParsedLine finish(std::string_view line) {
-    if (version_ < 1) return Unreadable{};
-    if (version_ > log_format_version) return Unreadable{true};
-    if (mistyped_ || trial_.key.empty()) return Unreadable{};
-    if (kind_ == "task") return task(line);
-    const Setting& setting = trial_.setting;
-    if (trial_.id.empty() || setting.target.empty() || setting.threads < 1 || !has_incumbent_) return Unreadable{};
-    const bool timed = trial_.timing.ms > 0 && trial_.timing.ratio > 0 && trial_.timing.pairs > 0;
-    if (kind_ == "trial") {
-      const std::optional<Outcome> outcome = outcome_names.find(outcome_);
-      if (!outcome || trial_.schedule.sketch.empty()) return Unreadable{};
-      trial_.outcome = *outcome;
-      if (trial_.outcome != Outcome::ok) trial_.timing = {};
-      if (trial_.outcome == Outcome::ok && !timed) return Unreadable{};
-      return std::move(trial_);
-    }
-    if ((kind_ != "confirmation" && kind_ != "retiming") || !timed || subject_.empty()) return Unreadable{};
-    const auto kind = kind_ == "retiming" ? Comparison::Kind::retiming : Comparison::Kind::confirmation;
-    return Comparison{trial_.id, kind, trial_.key, setting, subject_, trial_.incumbent, trial_.timing, trial_.at};
-  }
+/// Each of these is false if the value has another type than the field. A whole number may be written as 6.0.
+bool read(element value, std::string& field) {
+  std::string_view text;
+  if (value.get(text) != simdjson::SUCCESS) return false;
+  field = text;
+  return true;
+}
 
-  bool key(std::string_view name) {
-    if (depth_ == 1) {
-      field_ = field_named(name);
-      in_knobs_ = name == "knobs";
-      has_incumbent_ |= name == "incumbent";
-    } else if (depth_ == 2 && in_knobs_) {
-      if (knob_count_++ == 0) trial_.schedule.knobs.reserve(usual_knobs);
-      if (knob_count_ > most_knobs) return false;
-      field_ = &trial_.schedule.knobs[name];
-    }
+bool read(element value, double& field) { return value.get(field) == simdjson::SUCCESS; }
+
+template <std::integral Whole>
+bool read(element value, Whole& field) {
+  int64_t whole = 0;
+  if (value.get(whole) != simdjson::SUCCESS) {
+    double real = 0;
+    if (!read(value, real) || real != std::trunc(real) || std::abs(real) >= 0x1p53) return false;
+    whole = static_cast<int64_t>(real);
+  }
+  field = static_cast<Whole>(whole);
+  return std::in_range<Whole>(whole);
+}
+
+bool read(element value, Knobs& field) {
+  simdjson::dom::object knobs;
+  if (value.get(knobs) != simdjson::SUCCESS || knobs.size() > most_knobs) return false;
+  field.reserve(knobs.size());
+  for (const auto [name, number] : knobs) {
+    if (!read(number, field[name])) return false;
+  }
+  return true;
+}
+
+/// The fields of every kind of record. The thread count and the ratio start out invalid, so that their absence shows.
+struct Fields {
+  int64_t version = 0;
+  std::string kind, outcome, subject, task_name;
+  Trial trial{.setting = {.threads = 0}, .timing = {.ratio = 0}};
+
+  /// False if the value has the wrong type. A key that is unknown is ignored.
+  bool set(std::string_view name, element value) {
+    if (name == "nettune") return read(value, version);
+    if (name == "kind") return read(value, kind);
+    if (name == "key") return read(value, trial.key);
+    if (name == "id") return read(value, trial.id);
+    if (name == "at") return read(value, trial.at);
+    if (name == "target") return read(value, trial.setting.target);
+    if (name == "device") return read(value, trial.setting.device);
+    if (name == "threads") return read(value, trial.setting.threads);
+    if (name == "precision") return read(value, trial.setting.precision);
+    if (name == "incumbent") return read(value, trial.incumbent);
+    if (name == "sketch") return read(value, trial.schedule.sketch);
+    if (name == "sketch_version") return read(value, trial.schedule.version);
+    if (name == "knobs") return read(value, trial.schedule.knobs);
+    if (name == "fingerprint") return read(value, trial.fingerprint);
+    if (name == "outcome") return read(value, outcome);
+    if (name == "error") return read(value, trial.error);
+    if (name == "ms") return read(value, trial.timing.ms);
+    if (name == "incumbent_ms") return read(value, trial.timing.incumbent_ms);
+    if (name == "ratio") return read(value, trial.timing.ratio);
+    if (name == "pairs") return read(value, trial.timing.pairs);
+    if (name == "trial") return read(value, subject);
+    if (name == "name") return read(value, task_name);
     return true;
   }
-  bool string(std::string_view value) {
-    if (auto* text = std::get_if<std::string*>(&field_)) return **text = value, done();
-    return other();
-  }
-  bool number_integer(int64_t value) {
-    if (auto* wide = std::get_if<int64_t*>(&field_)) return **wide = value, done();
-    if (auto* narrow = std::get_if<int*>(&field_); narrow && std::in_range<int>(value)) {
-      return **narrow = static_cast<int>(value), done();
-    }
-    if (auto* real = std::get_if<double*>(&field_)) return **real = static_cast<double>(value), done();
-    return other();
-  }
-  bool number_unsigned(uint64_t value) {
-    return std::in_range<int64_t>(value) ? number_integer(static_cast<int64_t>(value)) : other();
-  }
-  bool number_float(double value, const std::string&) {
-    if (auto* real = std::get_if<double*>(&field_)) return **real = value, done();
-    return value == std::trunc(value) && std::abs(value) < 0x1p53 ? number_integer(static_cast<int64_t>(value))
-                                                                  : other();
-  }
-  bool null() { return in_knobs_ ? other() : done(); }
-  bool boolean(bool) { return other(); }
-  bool binary(json::binary_t&) { return other(); }
-  bool start_object(size_t) { return other() && ++depth_ < max_depth; }
-  bool start_array(size_t) { return depth_ > 0 && start_object(0); }
-  bool end_object() { return --depth_ >= 0; }
-  bool end_array() { return end_object(); }
-  bool parse_error(size_t, const std::string&, const json::exception&) { return false; }
-
- private:
-  using Field = std::variant<std::monostate, std::string*, double*, int*, int64_t*>;
-
-  Field field_named(std::string_view name) {
-    if (name == "nettune") return &version_;
-    if (name == "kind") return &kind_;
-    if (name == "key") return &trial_.key;
-    if (name == "id") return &trial_.id;
-    if (name == "at") return &trial_.at;
-    if (name == "target") return &trial_.setting.target;
-    if (name == "device") return &trial_.setting.device;
-    if (name == "threads") return &trial_.setting.threads;
-    if (name == "precision") return &trial_.setting.precision;
-    if (name == "incumbent") return &trial_.incumbent;
-    if (name == "sketch") return &trial_.schedule.sketch;
-    if (name == "sketch_version") return &trial_.schedule.version;
-    if (name == "fingerprint") return &trial_.fingerprint;
-    if (name == "outcome") return &outcome_;
-    if (name == "error") return &trial_.error;
-    if (name == "ms") return &trial_.timing.ms;
-    if (name == "incumbent_ms") return &trial_.timing.incumbent_ms;
-    if (name == "ratio") return &trial_.timing.ratio;
-    if (name == "pairs") return &trial_.timing.pairs;
-    if (name == "trial") return &subject_;
-    if (name == "name") return &name_;
-    return {};
-  }
-
-  ParsedLine task(std::string_view line) const {
-    const json record = json::parse(line);
-    if (!record.contains("definition")) return Unreadable{};
-    return TaskRecord{trial_.key, name_, record["definition"].dump()};
-  }
-
-  bool done() {
-    field_ = {};
-    return true;
-  }
-  /// A value of a type that the field, if there is one, does not take.
-  bool other() {
-    mistyped_ |= field_.index() != 0;
-    return done();
-  }
-
-  Trial trial_;
-  int64_t version_ = 0;
-  std::string kind_, outcome_, subject_, name_;
-  Field field_;
-  int depth_ = 0, knob_count_ = 0;
-  bool in_knobs_ = false, has_incumbent_ = false, mistyped_ = false;
 };
+
+/// The trial or comparison that the fields describe.
+ParsedLine measurement_of(Fields fields) {
+  Trial& trial = fields.trial;
+  if (trial.id.empty() || trial.setting.target.empty() || trial.setting.threads < 1) return Unreadable{};
+  const bool timed = trial.timing.ms > 0 && trial.timing.ratio > 0 && trial.timing.pairs > 0;
+  if (fields.kind == "trial") {
+    const std::optional<Outcome> outcome = outcome_names.find(fields.outcome);
+    if (!outcome || trial.schedule.sketch.empty() || (outcome == Outcome::ok && !timed)) return Unreadable{};
+    trial.outcome = *outcome;
+    if (outcome != Outcome::ok) trial.timing = {};
+    return std::move(trial);
+  }
+  const bool is_retiming = fields.kind == "retiming";
+  if ((!is_retiming && fields.kind != "confirmation") || !timed || fields.subject.empty()) return Unreadable{};
+  const auto kind = is_retiming ? Comparison::Kind::retiming : Comparison::Kind::confirmation;
+  return Comparison{trial.id, kind, trial.key, trial.setting, fields.subject, trial.incumbent, trial.timing, trial.at};
+}
 
 }  // namespace
 
@@ -191,14 +151,12 @@ std::string to_line(const TaskRecord& task) {
 }
 
 std::string to_line(const Trial& trial) {
-  std::string knobs;
-  for (const auto& [name, value] : trial.schedule.knobs) {
-    knobs += (knobs.empty() ? "" : ",") + quote(name) + ":" + std::to_string(value);
-  }
+  std::vector<std::string> knobs;
+  for (const auto& [name, value] : trial.schedule.knobs) knobs.push_back(quote(name) + ":" + std::to_string(value));
   return line_start("trial", trial.key) + shared_fields(trial.id, trial.at, trial.setting, trial.incumbent) +
          fmt::format(R"(,"sketch":{},"sketch_version":{},"knobs":{{{}}},"fingerprint":{},"outcome":"{}")",
-                     quote(trial.schedule.sketch), trial.schedule.version, knobs, quote(trial.fingerprint),
-                     to_string(trial.outcome)) +
+                     quote(trial.schedule.sketch), trial.schedule.version, fmt::join(knobs, ","),
+                     quote(trial.fingerprint), to_string(trial.outcome)) +
          (trial.outcome == Outcome::ok ? timing_fields(trial.timing)
                                        : R"(,"error":)" + quote(trial.error.substr(0, max_error_bytes))) +
          "}\n";
@@ -211,11 +169,24 @@ std::string to_line(const Comparison& comparison) {
 }
 
 ParsedLine parse_line(std::string_view line) {
-  if (RecordReader reader; PlainJsonScanner(line, reader).scan()) return reader.finish(line);
-  // The parser takes a zero byte for the end, and would overlook whatever follows it.
-  if (line.find('\0') != std::string_view::npos) return Unreadable{};
-  RecordReader reader;
-  return json::sax_parse(line, &reader) ? reader.finish(line) : Unreadable{};
+  thread_local simdjson::dom::parser parser;
+  if (parser.max_depth() != max_depth && parser.allocate(line.size(), max_depth)) throw std::bad_alloc();
+  simdjson::dom::object record;
+  const simdjson::error_code error = parser.parse(line.data(), line.size()).get(record);
+  if (error == simdjson::MEMALLOC) throw std::bad_alloc();
+  if (error) return Unreadable{};
+
+  Fields fields;
+  bool well_typed = true;
+  for (const auto [name, value] : record) well_typed &= value.is_null() || fields.set(name, value);
+  if (fields.version > log_format_version) return Unreadable{.newer = true};
+  if (fields.version < 1 || !well_typed || fields.trial.key.empty()) return Unreadable{};
+  // A default's incumbent is null. If the key were simply missing, a damaged trial would pass for a default.
+  if (fields.kind != "task") return record["incumbent"].error() ? Unreadable{} : measurement_of(std::move(fields));
+  // Definitions are compared as text, so they are printed again by the library that serialize(Task) uses.
+  const auto task = nlohmann::json::parse(line, nullptr, false);
+  if (!task.contains("definition")) return Unreadable{};
+  return TaskRecord{fields.trial.key, fields.task_name, task["definition"].dump()};
 }
 
 }  // namespace nt

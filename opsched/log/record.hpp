@@ -11,7 +11,8 @@
 namespace nt {
 
 constexpr int log_format_version = 1;
-/// How every written record starts. It cannot occur inside one, so it finds a record that follows a torn one.
+/// Every written record starts with this text, and none holds it anywhere else. So the reader can use it to find a
+/// record that follows a half-written one.
 constexpr std::string_view record_start = R"({"nettune":)";
 
 enum class Outcome : uint8_t { ok, build_error, build_timeout, run_error, crash, run_timeout, wrong_result };
@@ -19,7 +20,7 @@ enum class Outcome : uint8_t { ok, build_error, build_timeout, run_error, crash,
 /// As the log spells it: "ok", "build-error" and so on.
 std::string_view to_string(Outcome outcome);
 
-/// What a timing holds for. Ratios are chained only within one setting.
+/// The conditions of a timing. Timings are compared only within one setting.
 struct Setting {
   std::string target;
   std::string device;

@@ -6,24 +6,12 @@
 
 #include <cstring>
 #include <filesystem>
-#include <fstream>
 
 #include "graph/base/error.hpp"
 #include "opsched/log/lock.hpp"
 
 namespace nt {
 namespace {
-
-std::set<std::string> defined_keys(const std::string& path) {
-  std::set<std::string> keys;
-  std::ifstream file(path, std::ios::binary);
-  for (std::string line; std::getline(file, line);) {
-    if (line.find("\"definition\"") == std::string::npos) continue;
-    const ParsedLine parsed = parse_line(line);
-    if (const auto* task = std::get_if<TaskRecord>(&parsed)) keys.insert(task->key);
-  }
-  return keys;
-}
 
 bool ends_inside_line(int file) {
   struct stat status{};
@@ -37,8 +25,12 @@ bool ends_inside_line(int file) {
 LogAppender::LogAppender(std::string path) : path_(std::move(path)) { open_file(); }
 
 void LogAppender::open_file() {
-  if (std::error_code ignored; std::filesystem::exists(path_, ignored)) check_is_log(path_);
-  defined_ = defined_keys(path_);
+  defined_.clear();
+  const auto note_definition = [&](const ParsedLine& record, std::string_view) {
+    if (const auto* task = std::get_if<TaskRecord>(&record)) defined_.insert(task->key);
+  };
+  if (std::error_code ignored; std::filesystem::exists(path_, ignored))
+    read_logs({path_}, {.keys = std::set<std::string>(), .see = note_definition});
   file_ = runtime::Descriptor(open(path_.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
   if (!file_ && errno == ENOENT) throw InputError("cannot write the log " + path_ + ": its folder does not exist");
   if (!file_) throw Failure("cannot write the log " + path_ + ": " + strerror(errno));

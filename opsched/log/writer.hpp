@@ -1,8 +1,6 @@
 // Appending to a log while tuning.
 #pragma once
 
-#include <set>
-
 #include "graph/task/task.hpp"
 #include "opsched/log/log.hpp"
 #include "runtime/descriptor.hpp"

@@ -61,7 +61,7 @@ TEST_F(Tune, WithNoTimeAtAllItStillCompilesAndTimesTheNetwork) {
 TEST_F(Tune, TheNetworkOnDefaultSchedulesIsTimedOnlyIfThereIsTime) {
   ASSERT_EQ(shell("$nettune tune $model --tasks 0 --trials 2"), 0) << err;
   const Log log = read_logs({folder / "nettune.jsonl"});
-  const std::vector<Trial>& trials = log.tasks.begin()->second.histories.begin()->second.trials;
+  const std::vector<Trial> trials = log.tasks.begin()->second.histories.begin()->second.unpacked().trials;
   ASSERT_EQ(trials.size(), 2);
   // A second log says that the candidate is twice as fast, so the tuned network differs from the default one.
   const Trial& candidate = trials[1];

@@ -26,16 +26,30 @@ class ChoiceTest : public ::testing::Test {
     return found;
   }
 
-  /// A ratio of 1 stands for the default.
+  /// A ratio of 1 stands for the default, which must be added first.
   Trial& add(const Schedule& schedule, double ratio, const Setting& setting = test_setting) {
-    History& history = log.tasks["key"].histories[setting];
-    Trial& added = history.trials.emplace_back(ratio == 1 ? trial("d") : trial(new_record_id(), "d"));
+    History& history = histories[setting];
+    Trial& added = history.trials.emplace_back(trial(new_record_id(), ratio == 1 ? "" : history.trials[0].id));
     added.schedule = schedule;
-    if (ratio != 1) history.comparisons.push_back(confirmation(added.id, "d", ratio));
+    if (ratio != 1) history.comparisons.push_back(confirmation(added.id, added.incumbent, ratio));
     return added;
   }
 
-  Choice choose() const { return choose_schedule("key", space, &log, test_setting); }
+  /// Writes the records that have been added, and reads them back.
+  const Log& logged() {
+    std::string text;
+    const auto write = [&](auto record, const Setting& setting) {
+      record.setting = setting;
+      text += to_line(record);
+    };
+    for (const auto& [setting, history] : histories) {
+      for (const Trial& record : history.trials) write(record, setting);
+      for (const Comparison& record : history.comparisons) write(record, setting);
+    }
+    return log = read_logs({Folder().write("log", text)});
+  }
+
+  Choice choose() { return choose_schedule("key", space, &logged(), test_setting); }
 
   void expect_fallback(const Choice& choice, std::string_view reason, const std::string& explanation) const {
     ASSERT_TRUE(choice.fallback);
@@ -46,6 +60,7 @@ class ChoiceTest : public ::testing::Test {
 
   ScheduleSpace space{product_task(32, 32, 64).task, Builder().describe_target("cpu:x86-64-v3")};
   Schedule usual = space.default_schedule(test_setting.threads);
+  std::map<Setting, History> histories;
   Log log;
 };
 
@@ -100,9 +115,9 @@ TEST_F(ChoiceTest, AScheduleFromBeforeAKnobWasAddedGivesThePlanOfItsDefault) {
 TEST_F(ChoiceTest, TakesTheNearestThreadCount) {
   const std::vector<WeightedTask> tasks{{.key = "key"}};
   add(usual, 1, {test_setting.target, "", 16});
-  EXPECT_EQ(only_thread_count(log, tasks, test_setting.target), 16);
+  EXPECT_EQ(only_thread_count(logged(), tasks, test_setting.target), 16);
   add(usual, 1, {test_setting.target, "", 4});
-  EXPECT_EQ(only_thread_count(log, tasks, test_setting.target), std::nullopt);
+  EXPECT_EQ(only_thread_count(logged(), tasks, test_setting.target), std::nullopt);
   EXPECT_EQ(choose().threads, 4);
 }
 

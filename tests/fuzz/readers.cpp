@@ -81,10 +81,11 @@ bool read_bundle(std::string_view bytes) {
 
 bool read_log(std::string_view bytes) {
   return accepts([&] {
-    for (const auto& [key, logged] : read_logs({MemoryFile(bytes).path()}).tasks) {
+    const Log log = read_logs({MemoryFile(bytes).path()});
+    for (const auto& [key, logged] : log.tasks) {
       accepts([&definition = logged.task.definition] { task_key(deserialize_task(definition)); });
       for (const auto& [setting, history] : logged.histories) {
-        rank_schedules(history);
+        rank_schedules(history.unpacked());
         logged_status(history);
       }
     }

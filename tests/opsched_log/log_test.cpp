@@ -21,8 +21,8 @@ std::string replaced(std::string text, const std::string& from, const std::strin
 
 std::string ids_in(const Log& log) {
   std::string ids;
-  if (const History* history = log.history("key", test_setting)) {
-    for (const Trial& each : history->trials) ids += each.id;
+  if (const LoggedHistory* history = log.history("key", test_setting)) {
+    for (const PackedTrial& each : history->trials) ids += each.id;
   }
   return ids;
 }
@@ -82,19 +82,31 @@ TEST(Log, DamageCostsOnlyItsOwnRecordAndOneWarning) {
   }
 }
 
-TEST(Log, TheShortcutAndTheGeneralParserAgreeOnEveryOneByteChange) {
-  const auto outcome = [](const std::string& line) {
-    const ParsedLine parsed = parse_line(line);
-    return std::holds_alternative<Trial>(parsed) ? to_line(std::get<Trial>(parsed)) : std::to_string(parsed.index());
-  };
-  const std::string line = unended(to_line(trial("b", "a", 0.875, 10.5)));
-  for (size_t i = 0; i < line.size(); ++i) {
-    for (const char byte : std::string_view("\"\\{}:,.-07en \x01\xe9")) {
-      std::string changed = line;
-      changed[i] = byte;
-      ASSERT_EQ(outcome(changed), outcome(" " + changed)) << changed;  // A blank rules the shortcut out.
-    }
-  }
+TEST(Log, TrialsComeBackWholeFromTheirPackedForm) {
+  std::vector<Trial> trials{trial("a"), trial("b", "a", 0.875, 10.5), trial("c", "a"), trial("d", "b"), trial("e")};
+  trials[1].schedule = {"sketch a", 1, {{"rows", INT64_MIN}, {"shift", INT64_MAX}}};
+  trials[2].schedule = {"sketch a", 2, {{"rows", 1}, {"shift", 0}}};
+  trials[3].schedule = {"sketch a", 1, {}};
+  trials[4].outcome = Outcome::build_error;
+  trials[4].error = "no\nroom";
+  trials[4].fingerprint = "";
+  std::string written, read;
+  for (const Trial& each : trials) written += to_line(each);
+  const Log log = read_logs({Folder().write("log", written)});
+  for (const Trial& each : log.history("key", test_setting)->unpacked().trials) read += to_line(each);
+  EXPECT_EQ(read, written);
+}
+
+TEST(Log, OnlyTheWantedTasksKeepTheirTrials) {
+  const std::string other = to_line(TaskRecord{"other", "", "{}"}) + replaced(b, R"("key":"key")", R"("key":"other")");
+  const Log log = read_logs({Folder().write("log", a + other + c)}, {.keys = std::set<std::string>{"key"}});
+  EXPECT_EQ(ids_in(log), "ac");
+  EXPECT_EQ(log.history("other", test_setting), nullptr);
+}
+
+TEST(Log, ADefinitionMayNestDeeply) {
+  const TaskRecord task{"key", "deep", std::string(1500, '[') + std::string(1500, ']')};
+  EXPECT_EQ(std::get<TaskRecord>(parse_line(to_line(task))).definition, task.definition);
 }
 
 TEST(Log, NewerRecordsAreNamedAsSuch) {
@@ -213,6 +225,7 @@ TEST(Ranking, DropsCodeThatEverAnsweredWrongly) {
 }
 
 TEST(Ranking, TheConfirmedAloneStandAsTheyDoAmongAll) {
+  const Folder folder;
   std::mt19937 random(1);
   size_t confirmed = 0;
   for (int round = 0; round < 200; ++round) {
@@ -226,11 +239,17 @@ TEST(Ranking, TheConfirmedAloneStandAsTheyDoAmongAll) {
       added.outcome = random() % 6 ? Outcome::ok : Outcome::crash;
       if (random() % 4 == 0) history.comparisons.push_back(confirmation(added.id, some_id(), 0.5 + id / 19.0));
     }
-    std::map<const Trial*, std::pair<double, double>> all, alone;
-    for (const Standing& each : rank_schedules(history)) {
-      if (each.confirmed) all[each.trial] = {each.relative, each.ms};
+    std::string text;
+    for (const Trial& each : history.trials) text += to_line(each);
+    for (const Comparison& each : history.comparisons) text += to_line(each);
+    const Log log = read_logs({folder.write("log", text)});
+    const LoggedHistory& logged = *log.history("key", test_setting);
+    const History whole = logged.unpacked();
+    std::map<std::string, std::pair<double, double>> all, alone;
+    for (const Standing& each : rank_schedules(whole)) {
+      if (each.confirmed) all[each.trial->id] = {each.relative, each.ms};
     }
-    for (const Standing& each : rank_confirmed(history)) alone[each.trial] = {each.relative, each.ms};
+    for (const Standing& each : rank_confirmed(logged.decisive)) alone[each.trial->id] = {each.relative, each.ms};
     EXPECT_EQ(alone, all) << round;
     confirmed += all.size();
   }
@@ -251,7 +270,13 @@ TEST(Ranking, ALogOfBestsRanksAsTheWholeDoes) {
   const Folder folder;
   const std::string path = folder.write("log", a + b + c + to_line(confirmation("c", "a", 0.5)));
   EXPECT_EQ(merge_logs({path}, folder / "best", Keep::bests).trials, 2);
-  EXPECT_EQ(order_of(*read_logs({folder / "best"}).history("key", test_setting)), "ca");
+  EXPECT_EQ(order_of(read_logs({folder / "best"}).history("key", test_setting)->unpacked()), "ca");
+
+  // A pipe can be read only once.
+  FILE* pipe = popen(("cat '" + path + "'").c_str(), "r");
+  EXPECT_EQ(merge_logs({"/dev/fd/" + std::to_string(fileno(pipe))}, folder / "piped", Keep::bests).trials, 2);
+  pclose(pipe);
+  EXPECT_EQ(read_file(folder / "piped"), read_file(folder / "best"));
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ class Remote : public ShellTest {
     EXPECT_TRUE(log.warnings.empty());
     for (const auto& [key, task] : log.tasks) {
       for (const auto& [setting, history] : task.histories) {
-        for (const Trial& trial : history.trials) {
+        for (const Trial& trial : history.unpacked().trials) {
           EXPECT_EQ(trial.outcome, Outcome::ok) << trial.error;
           EXPECT_TRUE(seen.insert({key, trial.schedule}).second);
         }

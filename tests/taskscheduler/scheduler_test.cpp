@@ -101,7 +101,7 @@ class Scheduling : public ::testing::Test {
     return stop;
   }
   Log log() const { return read_logs({folder / "log"}); }
-  History history(int task) const { return *log().history(tasks[task].key, test_setting); }
+  History history(int task) const { return log().history(tasks[task].key, test_setting)->unpacked(); }
 
   Folder folder;
   ScriptedMeasurer measurer;
@@ -150,7 +150,7 @@ TEST_F(Scheduling, StalledTasksConvergeAndTheLogShowsIt) {
   EXPECT_EQ(run({}), Stop::tasks_stopped);
   EXPECT_EQ(rows[0].status, Status::converged);
   EXPECT_LT(rows[0].trials, default_task_patience + 10);
-  EXPECT_EQ(logged_status(history(0)), Status::converged);
+  EXPECT_EQ(logged_status(*log().history(tasks[0].key, test_setting)), Status::converged);
 }
 
 TEST_F(Scheduling, StopsOnAPlateauOnTimeAndOnAnInterrupt) {
