@@ -5,11 +5,13 @@
 #include "api/errors.hpp"
 #include "api/network.hpp"
 #include "api/outputs.hpp"
+#include "api/text/tables.hpp"
 #include "graph/base/error.hpp"
 
 namespace nt {
 
-Compiled build_network(const nettune::Network::State& network, const nettune::CompileOptions& options) {
+BuiltNetwork build_network(const nettune::Network& whole, const nettune::CompileOptions& options) {
+  const nettune::Network::State& network = whole.state();
   const std::vector<WeightedTask>& tasks = network.partition.tasks;
   if (options.jobs < 0) throw InputError("--jobs cannot be negative");
   Builder builder({.jobs = options.jobs});
@@ -25,7 +27,11 @@ Compiled build_network(const nettune::Network::State& network, const nettune::Co
     for (const std::string& warning : report.warnings) message += "\n  " + warning;
     throw Failure(message + "\n  tune them first, or leave out --strict");
   }
-  return {kernels, report};
+  const auto save = [whole, kernels, logs = options.logs](const std::string& path) {
+    check_output(path, whole.state(), logs);
+    write_network(whole.state(), kernels, path);
+  };
+  return {report, save};
 }
 
 void write_network(const nettune::Network::State& network, const Kernels& kernels, const std::string& path) {
@@ -48,25 +54,14 @@ nettune::CompileReport describe_kernels(const std::vector<WeightedTask>& tasks, 
   return report;
 }
 
-std::string fallback_lines(const std::vector<nettune::CompiledTask>& tasks) {
-  size_t width = 0;
-  for (const nettune::CompiledTask& task : tasks) width = std::max(width, task.reason.empty() ? 0 : task.name.size());
-  std::string lines;
-  for (const nettune::CompiledTask& task : tasks) {
-    if (!task.reason.empty())
-      lines += fmt::format("\n  task {:<3} {:<{}}   {}", task.id, task.name, width, task.explanation);
-  }
-  return lines;
-}
-
 }  // namespace nt
 
 nettune::CompileReport nettune::compile(const Network& network, const std::string& path,
                                         const CompileOptions& options) {
   return nt::with_public_errors([&] {
-    nt::check_output(path, network.state(), options.logs);
-    const nt::Compiled compiled = nt::build_network(network.state(), options);
-    nt::write_network(network.state(), compiled.kernels, path);
-    return compiled.report;
+    nt::check_output(path, network.state(), options.logs);  // A bad path is reported before the work.
+    const nt::BuiltNetwork built = nt::build_network(network, options);
+    built.save(path);
+    return built.report;
   });
 }

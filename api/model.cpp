@@ -1,30 +1,77 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <mutex>
+
 #include "api/errors.hpp"
-#include "api/runner.hpp"
+#include "api/inputs.hpp"
+#include "api/loaded_model.hpp"
+#include "api/te/nodes.hpp"
+#include "runtime/context.hpp"
+
+namespace nt {
+
+struct LoadedModel::Session {
+  Session(std::shared_ptr<const runtime::Model> shared, int threads)
+      : model(std::move(shared)), context(model, threads) {}
+  std::shared_ptr<const runtime::Model> model;
+  runtime::Context context;
+  std::mutex mutex;
+  const pid_t process = getpid();
+};
+
+LoadedModel::LoadedModel(const std::string& path, int threads)
+    : session_(std::make_unique<Session>(std::make_shared<const runtime::Model>(path), threads)) {
+  inputs = public_ports(session_->model->manifest().inputs);
+  outputs = public_ports(session_->model->manifest().outputs);
+  this->threads = session_->context.threads();
+}
+
+LoadedModel::LoadedModel(LoadedModel&&) noexcept = default;
+
+// A session from before a fork is never destroyed, as that would wait for ever for threads that do not exist.
+LoadedModel::~LoadedModel() {
+  if (session_ && session_->process != getpid()) static_cast<void>(session_.release());
+}
+
+void LoadedModel::adopt() {
+  if (session_->process == getpid()) return;
+  static_cast<void>(std::exchange(session_, std::make_unique<Session>(session_->model, threads)).release());
+}
+
+void LoadedModel::run(const std::map<std::string, nettune_tensor>& given, const std::vector<nettune_tensor>& results) {
+  NamedArrays arrays;
+  for (const auto& [name, view] : given) {
+    const Shape shape(view.shape, view.shape + view.rank);
+    arrays[name] = Array(te::dtype_of(static_cast<nettune_type>(view.type)), shape, view.data, nullptr);
+  }
+  const std::vector<runtime::PortInfo>& ports = session_->model->manifest().inputs;
+  std::vector<std::string> notes;
+  const std::vector<Array> fitted = fit_inputs(arrays, ports, notes);
+  const std::scoped_lock turn(session_->mutex);
+  session_->context.run(views_of(fitted, ports), results);
+}
+
+}  // namespace nt
 
 namespace nettune {
 namespace {
 
-std::vector<Port> public_ports(const std::vector<nt::runtime::PortInfo>& infos) {
-  std::vector<Port> ports;
-  for (const nt::runtime::PortInfo& info : infos) ports.push_back({info.name, info.type.code, info.shape});
-  return ports;
+int64_t bytes_of(const std::string& name, nettune_type code, const std::vector<int64_t>& shape) {
+  const nt::runtime::ElementType* type = nt::runtime::find_element_type(code);
+  if (!type) throw InputError("input \"" + name + "\" has an unknown type");
+  return nt::element_count(shape) * type->bytes;
 }
 
-nt::Array view_of(const std::string& name, const Tensor& tensor) {
-  const nt::runtime::ElementType* type = nt::runtime::find_element_type(tensor.type);
-  if (!type) throw InputError("input \"" + name + "\" has an unknown type");
-  const int64_t bytes = nt::element_count(tensor.shape) * type->bytes;
-  if (bytes != std::ssize(tensor.data)) {
-    throw InputError("input \"" + name + "\" has " + std::to_string(tensor.data.size()) +
-                     " bytes of data; its type and shape need " + std::to_string(bytes));
-  }
-  return nt::Array(nt::dtype_of(*type), tensor.shape, tensor.data.data(), nullptr);
+nettune_tensor view_of(const Tensor& tensor) {
+  return {const_cast<std::byte*>(tensor.data.data()), tensor.shape.data(), static_cast<int32_t>(tensor.shape.size()),
+          tensor.type, NETTUNE_HOST};
 }
 
 }  // namespace
 
-struct Model::State : nt::Runner {
-  using nt::Runner::Runner;
+struct Model::State : nt::LoadedModel {
+  using LoadedModel::LoadedModel;
 };
 
 Model::Model(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -32,22 +79,28 @@ Model::Model(Model&&) noexcept = default;
 Model& Model::operator=(Model&&) noexcept = default;
 Model::~Model() = default;
 
-std::vector<Port> Model::inputs() const { return public_ports(state_->manifest().inputs); }
-
-std::vector<Port> Model::outputs() const { return public_ports(state_->manifest().outputs); }
+std::vector<Port> Model::inputs() const { return state_->inputs; }
+std::vector<Port> Model::outputs() const { return state_->outputs; }
 
 std::map<std::string, Tensor> Model::run(const std::map<std::string, Tensor>& inputs) {
   return nt::with_public_errors([&] {
-    nt::NamedArrays arrays;
-    for (const auto& [name, tensor] : inputs) arrays[name] = view_of(name, tensor);
-    state_->set_inputs(arrays);
-    state_->run();
-    std::map<std::string, Tensor> results;
-    for (size_t i = 0; i < state_->outputs().size(); ++i) {
-      const nt::runtime::PortInfo& port = state_->manifest().outputs[i];
-      const nt::Array& array = state_->outputs()[i];
-      results[port.name] = {port.type.code, port.shape, {array.data(), array.data() + array.byte_count()}};
+    std::map<std::string, nettune_tensor> given;
+    for (const auto& [name, tensor] : inputs) {
+      if (const int64_t bytes = bytes_of(name, tensor.type, tensor.shape); bytes != std::ssize(tensor.data)) {
+        throw InputError(fmt::format("input \"{}\" has {} bytes of data; its type and shape need {}", name,
+                                     tensor.data.size(), bytes));
+      }
+      given[name] = view_of(tensor);
     }
+    std::vector<Tensor> tensors;
+    for (const auto& [name, type, shape] : state_->outputs)
+      tensors.push_back({type, shape, std::vector<std::byte>(bytes_of(name, type, shape))});
+    std::vector<nettune_tensor> views;
+    for (const Tensor& tensor : tensors) views.push_back(view_of(tensor));
+    state_->adopt();
+    state_->run(given, views);
+    std::map<std::string, Tensor> results;
+    for (size_t i = 0; i < tensors.size(); ++i) results[state_->outputs[i].name] = std::move(tensors[i]);
     return results;
   });
 }

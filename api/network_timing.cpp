@@ -11,9 +11,9 @@ namespace {
 /// After other work, a network needs a few runs to win the caches back, and the shorter it is, the more that shows.
 constexpr double warming_ms = 30;
 constexpr int most_warming_runs = 4;
-/// Where two loads of one model happen to lie in memory makes up smaller differences.
+/// Smaller differences than these arise even between two loads of one model, from where they lie in memory.
 constexpr double least_loss_factor = 1.05, least_loss_ms = 0.01;
-/// Equally fast networks are told apart at most this often. That takes 15 lost pairs of 20, or all of 6.
+/// The accepted chance of calling a network slower when it is equally fast. It must lose 15 pairs of 20, or all of 6.
 constexpr double most_false_alarms = 0.025;
 
 /// The chance that, of two equally fast networks, the tuned one loses at least `lost` of the pairs.
@@ -40,22 +40,22 @@ bool is_clearly_slower(double tuned_ms, const std::vector<double>& speedups) {
 }
 
 NetworkTiming::NetworkTiming(const std::string& tuned, int threads, const Host& host)
-    : tuned_(tuned, threads, host), latest_ms_(tuned_.generate_inputs()) {}
+    : tuned_(make_runner(tuned, threads, host)), latest_ms_(tuned_->generate_inputs()) {}
 
 void NetworkTiming::load_defaults(const std::string& path, const Host& host) {
-  Runner defaults(path, tuned_.threads(), host);
-  defaults.generate_inputs();
+  std::unique_ptr<Runner> defaults = make_runner(path, tuned_->threads(), host);
+  defaults->generate_inputs();
   defaults_ = std::move(defaults);
 }
 
 void NetworkTiming::run_pair() {
   const auto time = [&](Runner& runner) {
-    for (int run = 0; run < warming_runs(latest_ms_); ++run) runner.run();
-    return runner.run();
+    for (int run = 0; run < warming_runs(latest_ms_); ++run) runner.run({});
+    return runner.run({});
   };
   const bool defaults_first = defaults_ && times_.size() % 2 == 1;
   const double before = defaults_first ? time(*defaults_) : 0;
-  latest_ms_ = times_.emplace_back(time(tuned_));
+  latest_ms_ = times_.emplace_back(time(*tuned_));
   if (defaults_) ratios_.push_back((defaults_first ? before : time(*defaults_)) / latest_ms_);
 }
 

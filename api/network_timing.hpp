@@ -24,13 +24,12 @@ class NetworkTiming {
   /// About how long the next pair will take.
   double next_pair_ms() const { return (defaults_ ? 2 : 1) * warmed_run_ms(latest_ms_); }
   double tuned_ms() const;
-  /// By the median of the pairs' ratios, which the host's slow spells do not disturb.
+  /// The tuned time, multiplied by the median of the pairs' ratios. Other load on the host hardly changes those.
   std::optional<double> default_ms() const;
   bool tuned_is_slower() const { return defaults_ && is_clearly_slower(tuned_ms(), ratios_); }
 
  private:
-  Runner tuned_;
-  std::optional<Runner> defaults_;
+  std::unique_ptr<Runner> tuned_, defaults_;
   double latest_ms_;  ///< Of the tuned network.
   std::vector<double> times_, ratios_;
 };

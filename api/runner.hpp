@@ -1,41 +1,41 @@
-// Runs a model file on named arrays.
+// Runs a model file again and again on the same inputs, in this process or in a worker.
 #pragma once
 
-#include <map>
+#include <span>
 
-#include "api/executor.hpp"
+#include "api/inputs.hpp"
+#include "opsched/process/child.hpp"
 
 namespace nt {
 
-using NamedArrays = std::map<std::string, Array>;
-
-/// The arrays in the ports' order and types, with a note on each that was converted. A missing or unknown name, a wrong
-/// shape or an unsafe conversion is an InputError.
-std::vector<Array> fit_inputs(const NamedArrays& arrays, const std::vector<runtime::PortInfo>& ports,
-                              std::vector<std::string>& notes);
-
 class Runner {
  public:
-  /// 0 threads means the default count.
-  Runner(const std::string& path, int threads, const Host& host = nullptr)
-      : executor_(make_executor(path, threads, host)) {}
+  virtual ~Runner() = default;
 
-  const runtime::Manifest& manifest() const { return executor_->manifest(); }
-  int threads() const { return executor_->threads(); }
+  virtual const runtime::Manifest& manifest() const = 0;
+  virtual int threads() const = 0;
+  /// Gives the milliseconds that the run took where it ran. `step_ms`, unless empty, gets the time of each step.
+  virtual double run(std::span<double> step_ms) = 0;
+  /// In the model's order. The next run overwrites them.
+  virtual const std::vector<Array>& outputs() = 0;
 
   /// Keeps the arrays for the runs that follow, and gives the notes of fit_inputs.
   std::vector<std::string> set_inputs(const NamedArrays& arrays);
-  /// Seeded inputs that are valid for timing: small floats, and ones for all other types, which suit indices, masks
-  /// and divisors alike. Should an index of one be out of range, they are zeros. It finds that out in a run, and gives
-  /// that run's milliseconds.
+  /// Makes up inputs that are valid for timing, runs the model once on them, and gives that run's milliseconds. Floats
+  /// are small and seeded. Other types are all ones, which suits masks and divisors, or else all zeros if the run finds
+  /// that an index of one is out of range.
   double generate_inputs();
 
-  /// As Executor's.
-  double run(std::span<double> step_ms = {}) { return executor_->run(step_ms); }
-  const std::vector<Array>& outputs() const { return executor_->outputs(); }
-
  private:
-  std::unique_ptr<Executor> executor_;
+  /// Keeps arrays that fit the model's inputs.
+  virtual void bind(std::vector<Array> inputs) = 0;
 };
+
+/// A nettune-worker that holds whole models, or null for this process.
+using Host = std::shared_ptr<Child>;
+
+Host start_host(const Command& command);
+/// 0 threads means the host's default count.
+std::unique_ptr<Runner> make_runner(const std::string& path, int threads, const Host& host);
 
 }  // namespace nt

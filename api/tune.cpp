@@ -89,6 +89,19 @@ void check_options(const std::vector<Network>& networks, size_t task_count, cons
   check_output(options.output, networks[0].state(), options.logs);
 }
 
+Command command_of(const HelperLink& link) {
+  Command command;
+  command.label = link.label;
+  command.connect = [connect = link.connect] {
+    try {
+      return runtime::Descriptor(connect());
+    } catch (const nettune::Failure& error) {
+      throw Failure(error.what());
+    }
+  };
+  return command;
+}
+
 /// A network at the end of a run.
 struct TunedNetwork {
   const Network& network;
@@ -108,9 +121,11 @@ double pair_seconds(const std::deque<TunedNetwork>& networks) {
 /// One call of tune.
 class TuningRun {
  public:
-  TuningRun(Connections connections, const std::vector<Network>& networks, const TuneOptions& options)
-      : connections_(std::move(connections)), networks_(networks), options_(options), tasks_(merged_tasks(networks)) {
-    for (const std::string& line : options.workers) connections_.workers.push_back(Command::in_shell(line));
+  TuningRun(const HelperLinks& links, const std::vector<Network>& networks, const TuneOptions& options)
+      : networks_(networks), options_(options), tasks_(merged_tasks(networks)) {
+    if (links.builder) builder_ = command_of(*links.builder);
+    for (const HelperLink& link : links.workers) workers_.push_back(command_of(link));
+    for (const std::string& line : options.workers) workers_.push_back(Command::in_shell(line));
     budget_.expect({compiling_seconds()});
   }
 
@@ -138,7 +153,7 @@ class TuningRun {
  private:
   double elapsed() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
   bool interrupted() const { return options_.interrupt && options_.interrupt->load(); }
-  bool runs_here() const { return connections_.workers.empty(); }
+  bool runs_here() const { return workers_.empty(); }
 
   double compiling_seconds() const {
     return compiling_seconds_per_task * static_cast<double>(tasks_.size()) +
@@ -192,8 +207,8 @@ class TuningRun {
                            .threads = options_.threads,
                            .timeout = Seconds(options_.timeout_seconds),
                            .jobs = options_.jobs,
-                           .workers = connections_.workers,
-                           .builder = connections_.builder,
+                           .workers = workers_,
+                           .builder = builder_,
                            .should_stop = [this] { return interrupted() || budget_.for_search() <= 0; },
                            .precision = options_.precision};
     for (const Network& network : networks_) {
@@ -349,7 +364,8 @@ class TuningRun {
   }
 
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  Connections connections_;
+  std::vector<Command> workers_;
+  Command builder_;
   const std::vector<Network>& networks_;
   const TuneOptions& options_;
   const std::vector<WeightedTask> tasks_;
@@ -363,9 +379,8 @@ class TuningRun {
 
 }  // namespace
 
-TuneReport tune_through(const Connections& connections, const std::vector<Network>& networks,
-                        const TuneOptions& options) {
-  return with_public_errors([&] { return TuningRun(connections, networks, options).run(); });
+TuneReport tune_through(const HelperLinks& links, const std::vector<Network>& networks, const TuneOptions& options) {
+  return with_public_errors([&] { return TuningRun(links, networks, options).run(); });
 }
 
 }  // namespace nt

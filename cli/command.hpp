@@ -1,12 +1,33 @@
-// How a command declares itself. Only main.cpp knows the argument parser.
+// The commands: what they take, and what they give.
 #pragma once
 
-#include <functional>
-#include <string>
-#include <variant>
-#include <vector>
+#include <nlohmann/json.hpp>
+
+#include "api/tools/model_files.hpp"
 
 namespace nt::cli {
+
+using Json = nlohmann::ordered_json;
+
+/// The values of the options of all commands. A process runs one command, which reads those that it declares.
+struct Arguments {
+  std::string model, output;
+  std::vector<std::string> models;  ///< Of `tune`, which takes several.
+  nettune::ImportOptions import;
+  nettune::CompileOptions compile{.logs = {}};
+  nettune::TuneOptions tuning;
+  RunOptions running;
+  std::string action, stage = "compute";
+  int task = -1, runs = 0;
+  bool json = false, csv = false, profile = false;
+};
+
+/// A command's result in both forms, of which --json chooses the one that is printed.
+struct Output {
+  Json json;
+  std::string text;
+  bool interrupted = false;  ///< Whether Ctrl-C ended the command.
+};
 
 struct Option {
   std::string names;  ///< "--threads", "-o,--output", or a word in capitals for a positional argument.
@@ -17,28 +38,27 @@ struct Option {
   bool required = false;
 };
 
-/// `run` keeps alive whatever the options point to.
 struct Command {
   std::string name;
+  Output (*run)(const Arguments&);
   std::string summary;
   std::vector<std::string> examples;
-  std::vector<Option> options;
-  std::function<void()> run;
+  std::vector<Option> options;  ///< Besides --json, which every command takes.
 };
 
-/// Thrown by a command that Ctrl-C ended, once it has printed its results.
-struct Interrupted {};
+/// Their options point into `arguments`.
+std::vector<Command> all_commands(Arguments& arguments);
 
-Command tasks_command();
-Command tune_command();
-Command compile_command();
-Command run_command();
-Command bench_command();
-Command inspect_command();
-Command show_command();
-Command report_command();
-Command log_command();
-Command models_command();
-Command doctor_command();
+Output tasks_command(const Arguments& arguments);
+Output tune_command(const Arguments& arguments);
+Output compile_command(const Arguments& arguments);
+Output show_command(const Arguments& arguments);
+Output report_command(const Arguments& arguments);
+Output run_command(const Arguments& arguments);
+Output bench_command(const Arguments& arguments);
+Output inspect_command(const Arguments& arguments);
+Output log_command(const Arguments& arguments);
+Output models_command(const Arguments& arguments);
+Output doctor_command(const Arguments& arguments);
 
 }  // namespace nt::cli

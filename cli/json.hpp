@@ -1,38 +1,52 @@
-// The JSON that commands print. It keeps the JSON library's header, which is slow to compile, out of each of them.
+// The JSON form of those results of the API that commands print member by member.
 #pragma once
 
-#include <concepts>
-#include <initializer_list>
-#include <optional>
-#include <string>
-#include <utility>
-#include <vector>
+#include "api/text/tables.hpp"
+#include "api/tools/upkeep.hpp"
+#include "cli/command.hpp"
 
-namespace nt::cli {
-
-class Json {
- public:
-  Json() = default;  ///< Null.
-  Json(const std::string& text);
-  Json(const char* text) : Json(std::string(text)) {}
-  Json(double number);
-  template <std::integral Integer>
-  Json(Integer number) : text_(std::to_string(number)) {}
-  Json(bool) = delete;
-  template <typename Value>
-  Json(const std::optional<Value>& value) : Json(value ? Json(*value) : Json()) {}
-  template <typename Value>
-  Json(const std::vector<Value>& values) : text_("[") {
-    for (const Value& value : values) text_ += (text_.size() > 1 ? ", " : "") + Json(value).text_;
-    text_ += "]";
+/// An unknown value is null.
+template <typename Value>
+struct nlohmann::adl_serializer<std::optional<Value>> {
+  static void to_json(nt::cli::Json& out, const std::optional<Value>& value) {
+    if (value) out = *value;
   }
-
-  static Json object(std::initializer_list<std::pair<const char*, Json>> members);
-  /// To standard output, as one line.
-  void print() const;
-
- private:
-  std::string text_ = "null";
 };
 
-}  // namespace nt::cli
+/// Prints a struct as an object with these members, in this order.
+#define NT_PRINTED_FIELDS(Type, ...)                                                 \
+  inline void to_json(nt::cli::Json& nlohmann_json_j, const Type& nlohmann_json_t) { \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_TO, __VA_ARGS__))         \
+  }
+
+namespace nettune {
+
+inline void to_json(nt::cli::Json& out, TaskStatus status) { out = nt::status_name(status); }
+inline void to_json(nt::cli::Json& out, const Port& port) {
+  out = {{"name", port.name}, {"type", nt::type_name(port.type)}, {"shape", port.shape}};
+}
+NT_PRINTED_FIELDS(TaskSummary, id, key, name, weight, flops, latency_ms, trials, failed, status)
+
+}  // namespace nettune
+
+namespace nt {
+
+NT_PRINTED_FIELDS(StoredTask, id, key, name, weight, flops, latency_ms)
+NT_PRINTED_FIELDS(Benchmark, median_ms, min_ms, p90_ms, runs, threads, tasks)
+NT_PRINTED_FIELDS(ModelFacts, producer, target, features, threads, precision, inputs, outputs, weight_bytes, code_bytes,
+                  arena_bytes, scratch_bytes)
+NT_PRINTED_FIELDS(FoundGpu, index, name, architecture, multiprocessors, kind)
+NT_PRINTED_FIELDS(Diagnosis, version, target, features, device, threads, precision, gpus)
+NT_PRINTED_FIELDS(RewrittenLog, tasks, trials)
+
+/// A task of a compiled model, with where its schedule came from.
+template <typename Compiled>
+cli::Json origin_json(const Compiled& task) {
+  return {{"id", task.id},
+          {"key", task.key},
+          {"name", task.name},
+          {"schedule", task.reason.empty() ? "tuned" : "default"},
+          {"reason", task.reason.empty() ? cli::Json() : cli::Json(task.reason)}};
+}
+
+}  // namespace nt

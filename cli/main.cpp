@@ -1,13 +1,13 @@
 // The nettune program: parses the arguments, runs one command, and turns its errors into exit statuses.
+#include <fmt/format.h>
+
 #include <CLI/CLI.hpp>
-#include <algorithm>
 #include <csignal>
 #include <cstdio>
 
 #include "api/errors.hpp"
+#include "api/extras.hpp"
 #include "cli/command.hpp"
-#include "graph/base/error.hpp"
-#include "runtime/version.hpp"
 
 namespace nt::cli {
 namespace {
@@ -16,15 +16,8 @@ constexpr int exit_failed = 1;
 constexpr int exit_bad_input = 2;
 constexpr int exit_interrupted = 130;
 
-std::vector<Command> all_commands() {
-  return {tasks_command(), tune_command(),   compile_command(), run_command(),    bench_command(), inspect_command(),
-          show_command(),  report_command(), log_command(),     models_command(), doctor_command()};
-}
-
 std::string examples_text(const std::vector<std::string>& examples) {
-  std::string text = "Examples:";
-  for (const std::string& example : examples) text += "\n  " + example;
-  return text;
+  return fmt::format("Examples:\n  {}", fmt::join(examples, "\n  "));
 }
 
 void declare(CLI::App& app, const Option& option) {
@@ -55,43 +48,51 @@ std::vector<std::string> arguments_with_flags(int argc, char** argv) {
   return {words[1], "--help"};
 }
 
-void parse_and_run(int argc, char** argv) {
-  const std::vector<Command> commands = all_commands();
+/// Runs the command and prints its result. Gives the exit status.
+int parse_and_run(int argc, char** argv) {
+  Arguments arguments;
+  const std::vector<Command> commands = all_commands(arguments);
   CLI::App app("Tunes and compiles neural networks.", "nettune");
-  app.set_version_flag("--version", std::string("nettune ") + runtime::version());
+  app.set_version_flag("--version", std::string("nettune ") + release());
   app.require_subcommand(0, 1);
-  std::vector<std::string> first_examples;
-  std::string names;
+  std::vector<std::string> first_examples, names;
   for (const Command& command : commands) {
     CLI::App* parser = app.add_subcommand(command.name, command.summary)->footer(examples_text(command.examples));
     for (const Option& option : command.options) declare(*parser, option);
+    declare(*parser, {"--json", "", "Print one JSON object in place of the text", &arguments.json});
     first_examples.push_back(command.examples.front());
-    names += (names.empty() ? "" : ", ") + command.name;
+    names.push_back(command.name);
   }
   app.footer(examples_text(first_examples) + "\n\nnettune help COMMAND describes one command.");
 
   const std::vector<std::string> words = arguments_with_flags(argc, argv);
-  const auto refuse = [&] {
-    throw InputError((words.empty() ? "no command was given" : "\"" + words[0] + "\" is not a command") +
-                     "\n  the commands are " + names + "; see: nettune --help");
+  const auto refusal = [&] {
+    return nettune::InputError(fmt::format(
+        "{}\n  the commands are {}; see: nettune --help",
+        words.empty() ? "no command was given" : "\"" + words[0] + "\" is not a command", fmt::join(names, ", ")));
   };
-  if (words.empty() || (!words[0].starts_with('-') && std::ranges::count(commands, words[0], &Command::name) == 0))
-    refuse();
+  if (words.empty() || (!words[0].starts_with('-') && std::ranges::count(names, words[0]) == 0)) throw refusal();
 
   try {
     app.parse(std::vector(words.rbegin(), words.rend()));  // CLI11 takes them from the back.
   } catch (const CLI::Success& request) {
-    app.exit(request);
-    return;
+    return app.exit(request);
   } catch (const CLI::ParseError& error) {
     if (!app.get_subcommands().empty()) {
-      throw InputError(error.what() + ("\n  see: nettune " + app.get_subcommands()[0]->get_name() + " --help"));
+      throw nettune::InputError(error.what() +
+                                ("\n  see: nettune " + app.get_subcommands()[0]->get_name() + " --help"));
     }
   }
   for (const Command& command : commands) {
-    if (app.got_subcommand(command.name)) return command.run();
+    if (!app.got_subcommand(command.name)) continue;
+    const Output output = command.run(arguments);
+    // Bytes that are not UTF-8, as in a damaged model's names, are replaced in JSON.
+    const std::string text =
+        arguments.json ? output.json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n" : output.text;
+    std::fwrite(text.data(), 1, text.size(), stdout);
+    return output.interrupted ? exit_interrupted : 0;
   }
-  refuse();
+  throw refusal();
 }
 
 int report(const char* message, int status) {
@@ -104,11 +105,9 @@ int report(const char* message, int status) {
 
 int main(int argc, char** argv) {
   using namespace nt::cli;
-  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size then reads as a failed write.
+  std::signal(SIGXFSZ, SIG_IGN);  // So that a write past the limit on file size fails, and does not kill us.
   try {
-    nt::with_public_errors([&] { parse_and_run(argc, argv); });
-  } catch (const Interrupted&) {
-    return exit_interrupted;
+    if (const int status = nt::with_public_errors([&] { return parse_and_run(argc, argv); })) return status;
   } catch (const nettune::InputError& error) {
     return report(error.what(), exit_bad_input);
   } catch (const nettune::Error& error) {

@@ -20,7 +20,7 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(nettune_python NB_SUPPRESS_WARNINGS ${sources})
 nettune_join_folders(nettune_python)
-target_link_libraries(nettune_python PRIVATE nettune_cli)
+target_link_libraries(nettune_python PRIVATE nettune_api)
 # No symbol of ours may meet one of another package's in the same process.
 target_link_options(nettune_python PRIVATE LINKER:--exclude-libs,ALL)
 add_dependencies(nettune_python nettune)

@@ -1,17 +1,16 @@
-#include "cli/report/charts.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "cli/summaries.hpp"
+#include "api/text/tables.hpp"
+#include "cli/report/report.hpp"
 
 namespace nt::cli {
 namespace {
 
 constexpr double width = 560, height = 300;
-/// Of the plot inside a chart.
+/// The edges of the plot inside a chart.
 constexpr double left = 56, right = width - 16, top = 12, bottom = height - 42;
 constexpr size_t most_bars = 12, longest_label = 36;
 const std::string nothing = "<p class=\"note\">Nothing is measured yet.</p>";

@@ -1,11 +1,8 @@
-#include "cli/report/page.hpp"
-
 #include <fmt/format.h>
 
-#include "cli/report/charts.hpp"
-#include "cli/summaries.hpp"
-#include "runtime/gpu/info.hpp"
-#include "runtime/version.hpp"
+#include "api/extras.hpp"
+#include "api/text/tables.hpp"
+#include "cli/report/report.hpp"
 
 namespace nt::cli {
 namespace {
@@ -49,7 +46,7 @@ th[aria-sort=descending] button::after { content: " ▼" }
 </style>
 )";
 
-/// A column of numbers starts with its largest, and unknown values go last either way.
+/// The first click on a column of numbers sorts it from largest to smallest. Unknown values always go last.
 constexpr std::string_view sorting = R"(<script>
 for (const heading of document.querySelectorAll("th")) {
   heading.onclick = () => {
@@ -131,32 +128,31 @@ std::string task_table(const Findings& findings) {
 std::string failure_table(const Findings& findings) {
   constexpr size_t longest_example = 400;
   std::vector<Row> rows{{"Cause", "Trials", "Tasks", "First message"}};
-  for (const auto& [outcome, cause] : findings.failures) {
-    rows.push_back({std::string(to_string(outcome)), grouped(cause.count),
-                    fmt::format("{}", fmt::join(cause.tasks, ", ")), cause.example.substr(0, longest_example)});
+  for (const FailureCause& cause : findings.failures) {
+    rows.push_back({cause.name, grouped(cause.count), fmt::format("{}", fmt::join(cause.tasks, ", ")),
+                    cause.example.substr(0, longest_example)});
   }
   return findings.failures.empty() ? "" : table("failures", "lrll", rows);
 }
 
-std::string port_table(const Graph& graph) {
+std::string port_table(const nettune::Network& network) {
   std::vector<Row> rows{{"Tensor", "Role", "Type", "Shape"}};
-  for (const auto& [role, ports] : {std::pair("input", &graph.inputs()), std::pair("output", &graph.outputs())}) {
-    for (const auto& [name, tensor] : *ports)
-      rows.push_back({name, role, std::string(to_string(tensor.type)), to_string(tensor.shape)});
+  for (const auto& [role, ports] : {std::pair("input", inputs_of(network)), std::pair("output", outputs_of(network))}) {
+    for (const auto& [name, type, shape] : ports) rows.push_back({name, role, type_name(type), format_shape(shape)});
   }
   return table("ports", "llll", rows);
 }
 
 }  // namespace
 
-std::string report_page(const nettune::Network::State& network, const std::string& target, const Findings& findings) {
-  std::string setting = fmt::format("nettune {} for {}", runtime::version(), target);
-  for (const Setting& used : findings.settings) {
-    setting += ", measured on " + used.device +
-               (runtime::names_gpu(target) ? " in " + used.precision : " with " + counted(used.threads, "thread"));
+std::string report_page(const nettune::Network& network, const std::string& title, const Findings& findings) {
+  std::string setting = fmt::format("nettune {} for {}", release(), findings.target);
+  for (const auto& [device, threads, precision] : findings.devices) {
+    setting += ", measured on " + device +
+               (is_gpu_target(findings.target) ? " in " + precision : " with " + counted(threads, "thread"));
   }
   for (const std::string& warning : findings.warnings) setting += "\nWarning: " + warning;
-  return std::string(head) + fmt::format("<title>Tuning of {0}</title>\n<h1>{0}</h1>\n", escaped(network.source)) +
+  return std::string(head) + fmt::format("<title>Tuning of {0}</title>\n<h1>{0}</h1>\n", escaped(title)) +
          note(setting) + figures(findings) + "<div class=\"charts\">\n" +
          section("Latency against tuning time",
                  "The dashed line is the default schedules. Pauses between runs are left out.",
@@ -171,7 +167,7 @@ std::string report_page(const nettune::Network::State& network, const std::strin
              findings.failures.empty() ? "No trial failed." : "A schedule that failed is never compiled into a model.",
              failure_table(findings)) +
          section("Tasks", "Times are of one run. Click a heading to sort.", task_table(findings)) +
-         section("Inputs and outputs", "", port_table(network.partition.graph)) + std::string(sorting);
+         section("Inputs and outputs", "", port_table(network)) + std::string(sorting);
 }
 
 }  // namespace nt::cli

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
@@ -9,7 +10,8 @@
 #include <nanobind/stl/vector.h>
 
 #include "api/errors.hpp"
-#include "graph/base/array.hpp"
+#include "api/extras.hpp"
+#include "api/text/tables.hpp"
 
 namespace nt::python {
 
@@ -20,7 +22,7 @@ void bind_tuning(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_expressions(nb::module_& module);
 
-/// It borrows the function, so it may be copied and destroyed without the GIL.
+/// The operator only borrows the function, so that it may be copied and destroyed without the GIL.
 nettune::te::Operator to_operator(nb::handle function);
 
 /// Runs work that touches no Python object, and lets other threads run meanwhile.
@@ -38,11 +40,20 @@ std::vector<std::string> to_strings(const std::vector<std::filesystem::path>& pa
 /// The fields of the package's classes of the same names.
 nb::dict fields_of(const nettune::TaskTable& table);
 nb::dict fields_of(const nettune::CompileReport& report);
-nb::tuple port_fields(const std::string& name, std::string_view type, const Shape& shape);
+nb::list fields_of(const std::vector<nettune::Port>& ports);
 
-/// A view of a NumPy or DLPack array, or a copy if it is not dense and aligned. `role` names it in errors.
-Array read_array(nb::handle object, const std::string& role);
-/// A view that may be written. One that would need a copy is refused.
-Array writable_array(nb::handle object, const std::string& role);
+/// A dense and aligned array in host memory.
+struct HostArray {
+  nb::ndarray<nb::ro> owner;
+  nettune::Tensor tensor;  ///< Its data is empty unless the owner's elements had to be copied.
+
+  nettune_tensor view() const;
+};
+
+/// A NumPy or DLPack array. It is copied if it is not dense and aligned, or if `copy` is set. `role` names it in
+/// errors.
+HostArray read_array(nb::handle object, const std::string& role, bool copy = false);
+/// An array that may be written. One that would need a copy is refused.
+HostArray writable_array(nb::handle object, const std::string& role);
 
 }  // namespace nt::python

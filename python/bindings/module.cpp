@@ -1,7 +1,7 @@
-#include "cli/flags.hpp"
-#include "opsched/codegen/builder.hpp"
+#include <nanobind/stl/string_view.h>
+
+#include "api/text/spellings.hpp"
 #include "python/bindings/bindings.hpp"
-#include "runtime/version.hpp"
 
 namespace nt::python {
 namespace {
@@ -48,8 +48,11 @@ std::vector<std::string> to_strings(const std::vector<std::filesystem::path>& pa
   return {paths.begin(), paths.end()};
 }
 
-nb::tuple port_fields(const std::string& name, std::string_view type, const Shape& shape) {
-  return nb::make_tuple(to_text(name), nb::tuple(nb::cast(shape)), to_text(type));
+nb::list fields_of(const std::vector<nettune::Port>& ports) {
+  nb::list fields;
+  for (const auto& [name, type, shape] : ports)
+    fields.append(nb::make_tuple(to_text(name), nb::tuple(nb::cast(shape)), type_name(type)));
+  return fields;
 }
 
 }  // namespace nt::python
@@ -58,18 +61,12 @@ NB_MODULE(_core, module) {
   using namespace nt::python;
   nb::set_leak_warnings(false);  // Notebooks and tracebacks keep objects until the process ends.
   nb::register_exception_translator(translate);
-  module.attr("version") = nt::runtime::version();
-  module.attr("default_log") = nt::cli::default_log;
-  module.def("parse_duration", [](const std::string& what, const std::string& text) {
-    return nt::with_public_errors([&] { return nt::cli::parse_duration(what, text); });
-  });
-  module.def("parse_shape", [](const std::string& what, const std::string& text) {
-    return nt::with_public_errors([&] { return nt::cli::parse_shape(what, text); });
-  });
-  module.def("parse_tasks", [](const std::string& what, const std::string& text) {
-    return nt::with_public_errors([&] { return nt::cli::parse_tasks(what, text); });
-  });
-  module.def("standard_target_name", &nt::standard_target_name);
+  module.attr("version") = nt::release();
+  module.attr("default_log") = nettune::default_log;
+  module.def("parse_duration", nt::parse_duration);
+  module.def("parse_shape", nt::parse_shape);
+  module.def("parse_tasks", nt::parse_tasks);
+  module.def("standard_target_name", nt::parse_target);
   bind_networks(module);
   bind_tuning(module);
   bind_models(module);

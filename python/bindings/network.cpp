@@ -1,8 +1,4 @@
 // Importing, listing tasks and compiling.
-#include "api/network.hpp"
-#include "api/outputs.hpp"
-
-#include "cli/summaries.hpp"
 #include "python/bindings/bindings.hpp"
 
 namespace nt::python {
@@ -10,18 +6,6 @@ namespace {
 
 using nettune::Network, nettune::ImportOptions, nettune::CompileOptions;
 using Path = std::filesystem::path;
-
-struct CompiledNetwork {
-  Network network;
-  std::vector<std::string> logs;
-  Compiled compiled;
-};
-
-nb::list fields_of_ports(const std::vector<Port>& ports) {
-  nb::list fields;
-  for (const Port& port : ports) fields.append(port_fields(port.name, to_string(port.tensor.type), port.tensor.shape));
-  return fields;
-}
 
 void bind_options(nb::module_& module) {
   nb::class_<ImportOptions>(module, "ImportOptions")
@@ -48,16 +32,16 @@ nb::dict fields_of(const nettune::TaskTable& table) {
   nb::list tasks, cells;
   for (const nettune::TaskSummary& task : table.tasks) {
     tasks.append(nb::make_tuple(task.id, task.key, to_text(task.name), task.weight, task.flops, task.latency_ms,
-                                task.trials, task.failed, cli::status_name(task.status)));
+                                task.trials, task.failed, status_name(task.status)));
   }
-  for (const cli::Row& row : cli::task_rows(table.tasks)) cells.append(to_texts(row));
+  for (const Row& row : task_rows(table.tasks)) cells.append(to_texts(row));
   nb::dict fields;
   fields["tasks"] = tasks;
   fields["estimated_ms"] = nb::cast(table.estimated_ms);
   fields["warnings"] = to_texts(table.warnings);
   fields["cells"] = cells;
-  fields["alignment"] = to_text(cli::task_alignment);
-  fields["text"] = to_text(cli::format_tasks(table));
+  fields["alignment"] = to_text(task_alignment);
+  fields["text"] = to_text(format_tasks(table));
   return fields;
 }
 
@@ -78,8 +62,8 @@ nb::dict fields_of(const nettune::CompileReport& report) {
 void bind_networks(nb::module_& module) {
   bind_options(module);
   nb::class_<Network>(module, "Network")
-      .def("inputs", [](const Network& network) { return fields_of_ports(network.state().partition.graph.inputs()); })
-      .def("outputs", [](const Network& network) { return fields_of_ports(network.state().partition.graph.outputs()); })
+      .def("inputs", [](const Network& network) { return fields_of(inputs_of(network)); })
+      .def("outputs", [](const Network& network) { return fields_of(outputs_of(network)); })
       .def("notes", [](const Network& network) { return to_texts(network.notes()); })
       .def("tasks", [](const Network& network, const CompileOptions& options) {
         return fields_of(without_gil([&] { return network.tasks(options); }));
@@ -92,16 +76,11 @@ void bind_networks(nb::module_& module) {
     return without_gil([&] { return import_bytes(view, options); });
   });
 
-  nb::class_<CompiledNetwork>(module, "Compiled")
-      .def("report", [](const CompiledNetwork& self) { return fields_of(self.compiled.report); })
-      .def("save", [](const CompiledNetwork& self, const Path& path) {
-        without_gil([&] {
-          check_output(path, self.network.state(), self.logs);
-          write_network(self.network.state(), self.compiled.kernels, path);
-        });
-      });
+  nb::class_<BuiltNetwork>(module, "Compiled")
+      .def("report", [](const BuiltNetwork& built) { return fields_of(built.report); })
+      .def("save", [](const BuiltNetwork& built, const Path& path) { without_gil([&] { built.save(path); }); });
   module.def("compile", [](const Network& network, const CompileOptions& options) {
-    return without_gil([&] { return CompiledNetwork{network, options.logs, build_network(network.state(), options)}; });
+    return without_gil([&] { return build_network(network, options); });
   });
 }
 

@@ -1,7 +1,6 @@
 // Tensor expressions.
 #include <nanobind/stl/variant.h>
 
-#include "api/te/nodes.hpp"
 #include "python/bindings/bindings.hpp"
 
 namespace nt::python {
@@ -10,54 +9,24 @@ namespace {
 namespace api = nettune::te;
 using E = const api::Expr&;
 
-const std::map<std::string, api::Expr (*)(E)> unary_functions{{"neg", api::operator- },
-                                                               {"invert", api::operator~},
-                                                                {"abs", api::abs},
-                                                                {"floor", api::floor},
-                                                                {"ceil", api::ceil},
-                                                                {"round", api::round},
-                                                                {"sqrt", api::sqrt},
-                                                                {"exp", api::exp},
-                                                                {"log", api::log},
-                                                                {"erf", api::erf},
-                                                                {"tanh", api::tanh},
-                                                                {"sigmoid", api::sigmoid},
-                                                                {"sin", api::sin},
-                                                                {"cos", api::cos},
-                                                                {"atan", api::atan}};
+const std::map<std::string, std::function<api::Expr(E)>> unary_functions{
+    {"neg", std::negate()}, {"invert", std::bit_not()}, {"abs", api::abs}, {"floor", api::floor}, {"ceil", api::ceil},
+    {"round", api::round},  {"sqrt", api::sqrt},        {"exp", api::exp}, {"log", api::log},     {"erf", api::erf},
+    {"tanh", api::tanh},    {"sigmoid", api::sigmoid},  {"sin", api::sin}, {"cos", api::cos},     {"atan", api::atan}};
 
-const std::map<std::string, api::Expr (*)(E, E)> binary_functions{
-    {"+", api::operator+ },
-     {"-", api::operator- },
-      {"*", api::operator* },
-       {"/", api::operator/ },
-        {"%", api::operator% },
-         {"==", api::operator== },
-          {"!=", api::operator!= },
-           {"<", api::operator<},
-            {"<=", api::operator<= },
-             {"&", api::operator& },
-              {"|", api::operator| },
-               {"^", api::operator^ }, {"**", api::pow}, {"minimum", api::minimum}, {"maximum", api::maximum}};
+const std::map<std::string, std::function<api::Expr(E, E)>> binary_functions{
+    {"+", std::plus()},        {"-", std::minus()},       {"*", std::multiplies()},    {"/", std::divides()},
+    {"%", std::modulus()},     {"==", std::equal_to()},   {"!=", std::not_equal_to()}, {"<", std::less()},
+    {"<=", std::less_equal()}, {"&", std::bit_and()},     {"|", std::bit_or()},        {"^", std::bit_xor()},
+    {"**", api::pow},          {"minimum", api::minimum}, {"maximum", api::maximum}};
 
 const std::map<std::string, api::Expr (*)(E, const api::Exprs&)> reductions{
     {"sum", api::sum}, {"prod", api::prod},     {"max", api::max},
     {"min", api::min}, {"argmax", api::argmax}, {"argmin", api::argmin}};
 
 nettune_type type_named(const std::string& name) {
-  if (const std::optional<DType> type = parse_dtype(name)) return te::public_type(*type);
+  if (const std::optional<nettune_type> type = find_type(name)) return *type;
   throw nettune::InputError("the element type \"" + name + "\" is not supported");
-}
-
-template <typename Typed>
-nb::str type_name(const Typed& typed) {
-  return to_text(to_string(te::dtype_of(typed.type())));
-}
-
-api::Tensor constant(nb::handle values, const std::string& name) {
-  const Array array = read_array(values, "the constant");
-  return api::constant(
-      {te::public_type(array.type()), array.shape(), {array.data(), array.data() + array.byte_count()}}, name);
 }
 
 }  // namespace
@@ -74,9 +43,9 @@ api::Operator to_operator(nb::handle function) {
 }
 
 void bind_expressions(nb::module_& module) {
-  nb::class_<api::Expr>(module, "Expr").def("dtype", type_name<api::Expr>);
+  nb::class_<api::Expr>(module, "Expr").def("dtype", [](E x) { return type_name(x.type()); });
   nb::class_<api::Tensor>(module, "Tensor")
-      .def("dtype", type_name<api::Tensor>)
+      .def("dtype", [](const api::Tensor& tensor) { return type_name(tensor.type()); })
       .def("shape", &api::Tensor::shape)
       .def("name", &api::Tensor::name)
       .def("at", &api::Tensor::at);
@@ -90,11 +59,13 @@ void bind_expressions(nb::module_& module) {
   module.def("select", &api::select);
   module.def("cast", [](E x, const std::string& type) { return api::cast(x, type_named(type)); });
   module.def("reduce_axis", &api::reduce_axis);
-  module.def("placeholder", [](const Shape& shape, const std::string& name, const std::string& type) {
+  module.def("placeholder", [](const api::Shape& shape, const std::string& name, const std::string& type) {
     return api::placeholder(shape, name, type_named(type));
   });
-  module.def("constant", &constant);
-  module.def("compute", [](const Shape& shape, const nb::callable& element, const std::string& name) {
+  module.def("constant", [](nb::handle values, const std::string& name) {
+    return api::constant(read_array(values, "the constant", true).tensor, name);
+  });
+  module.def("compute", [](const api::Shape& shape, const nb::callable& element, const std::string& name) {
     return api::compute(shape, [&](const api::Exprs& indices) { return nb::cast<api::Expr>(element(indices)); }, name);
   });
   module.def("pad", &api::pad);

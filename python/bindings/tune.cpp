@@ -2,10 +2,7 @@
 #include <csignal>
 #include <utility>
 
-#include "api/network.hpp"
-#include "cli/progress.hpp"
-#include "cli/summaries.hpp"
-#include "graph/base/error.hpp"
+#include "api/text/progress.hpp"
 #include "python/bindings/bindings.hpp"
 
 namespace nt::python {
@@ -75,7 +72,7 @@ class Callbacks {
 
 nb::dict report_fields(const TuneReport& report) {
   nb::dict fields, table = fields_of(report.table);
-  table["text"] = to_text(cli::format_tuning(report));
+  table["text"] = to_text(format_tuning(report));
   fields["table"] = table;
   fields["target"] = to_text(report.target);
   fields["measured_ms"] = nb::cast(report.measured_ms);
@@ -88,28 +85,26 @@ nb::dict report_fields(const TuneReport& report) {
 }
 
 /// Reaches a helper through a Python function, which gives a socket's descriptor. The function must outlive it.
-Command through(nb::handle connect, std::string label) {
-  Command command;
-  command.label = std::move(label);
-  command.connect = [connect] {
+HelperLink through(nb::handle function, std::string label) {
+  const auto connect = [function] {
     const nb::gil_scoped_acquire held;
     try {
-      return runtime::Descriptor(nb::cast<int>(connect()));
+      return nb::cast<int>(function());
     } catch (const nb::python_error& error) {
-      throw Failure(error.what());
+      throw nettune::Failure(error.what());
     }
   };
-  return command;
+  return {std::move(label), connect};
 }
 
 /// `hooks` is a nettune._tuning.Hooks.
 nb::dict tune(const std::vector<nettune::Network>& networks, TuneOptions options, const nb::object& hooks) {
-  Connections connections;
+  HelperLinks links;
   for (const nb::handle connect : hooks.attr("worker_links")) {
-    connections.workers.push_back(through(connect, "Ray actor " + std::to_string(connections.workers.size())));
+    links.workers.push_back(through(connect, "Ray actor " + std::to_string(links.workers.size())));
   }
   if (const nb::object connect = hooks.attr("builder_link"); !connect.is_none()) {
-    connections.builder = through(connect, "Ray task");
+    links.builder = through(connect, "Ray task");
   }
   Callbacks callbacks;
   options.interrupt = &callbacks.interrupt;
@@ -123,7 +118,7 @@ nb::dict tune(const std::vector<nettune::Network>& networks, TuneOptions options
     };
   }
 
-  cli::ProgressDisplay display(
+  ProgressDisplay display(
       options.seconds, options.trials, nb::cast<bool>(hooks.attr("may_redraw")),
       [&](const std::string& text) { callbacks.call([&] { hooks.attr("write")(to_text(text)); }); });
   size_t warnings_raised = 0;
@@ -140,7 +135,7 @@ nb::dict tune(const std::vector<nettune::Network>& networks, TuneOptions options
   if (nb::cast<bool>(hooks.attr("in_main_thread"))) watch.emplace(callbacks.interrupt);
   TuneReport report;
   try {
-    report = without_gil([&] { return tune_through(connections, networks, options); });
+    report = without_gil([&] { return tune_through(links, networks, options); });
   } catch (const nettune::Error&) {
     display.close({});
     callbacks.rethrow();

@@ -1,10 +1,10 @@
-#include "api/conversion.hpp"
-#include "cli/arrays/npy.hpp"
-#include "cli/arrays/npz.hpp"
+#include "api/arrays/npy.hpp"
+#include "api/arrays/npz.hpp"
+#include "api/inputs.hpp"
 #include "graph/base/error.hpp"
 #include "tests/support/files.hpp"
 
-namespace nt::cli {
+namespace nt {
 namespace {
 
 using namespace nt::testing;
@@ -64,4 +64,4 @@ TEST(Arrays, ConvertsOnlyWhereThatIsSafe) {
 }
 
 }  // namespace
-}  // namespace nt::cli
+}  // namespace nt

@@ -1,7 +1,7 @@
 #include <sys/wait.h>
 
+#include "api/arrays/npz.hpp"
 #include "api/network.hpp"
-#include "cli/arrays/npz.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/records.hpp"
 
@@ -29,7 +29,7 @@ class CommandLine : public ::testing::Test {
  protected:
   CommandLine() {
     for (int64_t i = 0; i < x.size(); ++i) x.set_real(i, static_cast<double>(i % 5));
-    folder.write("in.npz", cli::to_npz({{"in/x:0", x}}));
+    folder.write("in.npz", to_npz({{"in/x:0", x}}));
     nettune::compile(network, folder / "model.ntm");
   }
 
@@ -51,10 +51,10 @@ class CommandLine : public ::testing::Test {
 };
 
 TEST_F(CommandLine, RunGivesWhatTheInterpreterGives) {
-  folder.write("wide.npz", cli::to_npz({{"in/x:0", Array::of_reals(DType::f64, x.shape(), x.reals())}}));
+  folder.write("wide.npz", to_npz({{"in/x:0", Array::of_reals(DType::f64, x.shape(), x.reals())}}));
   ASSERT_EQ(nettune("run model.ntm --inputs wide.npz --outputs out.npz --threads 3"), 0) << err;
   EXPECT_EQ(err, "note: converted input \"in/x:0\" from float64 to float32\n");
-  const auto outputs = std::get<0>(cli::read_array_file(folder / "out.npz"));
+  const auto outputs = std::get<0>(read_array_file(folder / "out.npz"));
   const std::vector<Array> expected = interpret(two_layers(), {x});
   EXPECT_EQ(outputs.at("hidden").reals(), expected[0].reals());
   EXPECT_EQ(outputs.at("y").reals(), expected[1].reals());
@@ -75,8 +75,8 @@ TEST_F(CommandLine, BadInputGetsOneErrorStatusTwoAndNoOutput) {
   const std::string model = read_file(folder / "model.ntm");
   folder.write("empty", "");
   folder.write("cut.ntm", model.substr(0, model.size() / 2));
-  folder.write("name.npz", cli::to_npz({{"x", x}}));
-  folder.write("shape.npz", cli::to_npz({{"in/x:0", x.reshaped({19, 5})}}));
+  folder.write("name.npz", to_npz({{"x", x}}));
+  folder.write("shape.npz", to_npz({{"in/x:0", x.reshaped({19, 5})}}));
   const int entries = folder.entry_count();
   const std::pair<std::string, std::string> cases[] = {
       {"", "no command"},
@@ -131,7 +131,7 @@ TEST_F(CommandLine, DescribesAndTimesAModel) {
   EXPECT_TRUE(contains(out, "\"in/x:0\" float32 5x19"));
   EXPECT_TRUE(contains(out, "default (no-log)"));
   EXPECT_EQ(nettune("bench model.ntm --runs 3 --threads 2 --profile --json"), 0);
-  EXPECT_TRUE(contains(out, R"("runs": 3, "threads": 2, "tasks": [{"id": )"));
+  EXPECT_TRUE(contains(out, R"("runs":3,"threads":2,"tasks":[{"id":)"));
   EXPECT_EQ(nettune("doctor"), 0) << err;
 }
 
@@ -142,7 +142,7 @@ TEST_F(CommandLine, CompileNamesEachDefaultAndTheCommandThatTunesIt) {
   EXPECT_TRUE(contains(err, "not in the log"));
   EXPECT_FALSE(std::filesystem::exists(folder / "net.ntm"));
   EXPECT_EQ(nettune(arguments), 0) << err;
-  EXPECT_TRUE(contains(out, R"("schedule": "default", "reason": "not-in-log")"));
+  EXPECT_TRUE(contains(out, R"("schedule":"default","reason":"not-in-log")"));
   EXPECT_TRUE(contains(err, "to tune them: nettune tune squeezenet-1.1 --dim batch=1 --log 'my log'\n"));
   EXPECT_EQ(nettune("bench net.ntm --runs 1"), 0) << err;
 }
@@ -157,7 +157,7 @@ TEST_F(CommandLine, TheDefaultLogFeedsTheTable) {
   EXPECT_EQ(nettune("log merge one.jsonl one.jsonl -o nettune.jsonl"), 0);
   EXPECT_TRUE(contains(err, "warning: one.jsonl:2"));
   EXPECT_EQ(nettune("tasks resnet-18 --json --threads 5"), 0);
-  EXPECT_TRUE(contains(out, R"("latency_ms": 2.5, "trials": 1, "failed": 0)"));
+  EXPECT_TRUE(contains(out, R"("latency_ms":2.5,"trials":1,"failed":0)"));
   EXPECT_TRUE(contains(err, "using the nearest, from --threads 2"));
 }
 

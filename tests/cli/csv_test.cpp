@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
-#include "cli/text.hpp"
+#include "api/text/text.hpp"
 
-namespace nt::cli {
+namespace nt {
 namespace {
 
 TEST(Csv, TextIsNeverAFormulaOrANumber) {
@@ -14,4 +14,4 @@ TEST(Csv, TextIsNeverAFormulaOrANumber) {
 }
 
 }  // namespace
-}  // namespace nt::cli
+}  // namespace nt

@@ -1,10 +1,10 @@
-#include "cli/spellings.hpp"
+#include "api/text/spellings.hpp"
 
 #include "graph/base/error.hpp"
 #include "opsched/codegen/builder.hpp"
 #include "tests/support/files.hpp"
 
-namespace nt::cli {
+namespace nt {
 namespace {
 
 TEST(Spellings, OfDurations) {
@@ -24,7 +24,7 @@ TEST(Spellings, OfDurations) {
   for (const auto& [text, seconds] : durations) EXPECT_DOUBLE_EQ(parse_duration("--time", text), seconds) << text;
   for (const char* text : {"", "m", "-1", "1m-30s", "1h30", "30s1m", "1m1m", "1 30", "1,5h", "1:30", "1:75:00",
                            "1:00:00:00", "1:00:00s", "nan", "inf", "0:0:nan", "1e9", "3 weeks"}) {
-    EXPECT_THROW(parse_duration("--time", text), InputError) << text;
+    EXPECT_THROW(parse_duration("--time", text), nettune::InputError) << text;
   }
 }
 
@@ -33,7 +33,7 @@ TEST(Spellings, OfTasks) {
     EXPECT_EQ(parse_tasks("--tasks", text), (std::vector{0, 1, 2, 7})) << text;
   }
   for (const char* text : {"", "[]", "-1", "2-0", "0-", "1,,2", "0-2-4", "0:2", "1.5", "conv", "0-2000000000"}) {
-    EXPECT_THROW(parse_tasks("--tasks", text), InputError) << text;
+    EXPECT_THROW(parse_tasks("--tasks", text), nettune::InputError) << text;
   }
 }
 
@@ -50,4 +50,4 @@ TEST(Spellings, OfTargets) {
 }
 
 }  // namespace
-}  // namespace nt::cli
+}  // namespace nt

@@ -63,7 +63,7 @@ TEST_F(EmulatedX86, TheTargetCpuIsNotThatOfAFarBuilder) {
   const Target asked =
       Builder({.command = Command::in_shell(under("Nehalem", "nettune-builder"))}).describe_target("cpu");
   EXPECT_EQ(asked.name, here.name);
-  EXPECT_EQ(asked.features, here.features);
+  EXPECT_EQ(asked.features(), here.features());
 }
 #endif
 

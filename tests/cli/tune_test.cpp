@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "cli/arrays/npz.hpp"
+#include "api/arrays/npz.hpp"
 #include "nettune/nettune.hpp"
 #include "opsched/log/log.hpp"
 #include "tests/support/shell.hpp"
@@ -13,7 +13,7 @@ class Tune : public ShellTest {};
 TEST_F(Tune, ATunedModelGivesWhatTheDefaultOneGives) {
   ASSERT_EQ(shell("$nettune compile $model -o default.ntm && $nettune tune $model --trials 50 -o tuned.ntm --json"), 0)
       << err;
-  EXPECT_TRUE(contains(out, "\"trials\": 50, \"failed\": 0"));
+  EXPECT_TRUE(contains(out, "\"trials\":50,\"failed\":0"));
   EXPECT_FALSE(contains(out, "null"));
   ASSERT_EQ(shell("$nettune compile $model -o again.ntm --strict"), 0) << err;
 
@@ -21,10 +21,10 @@ TEST_F(Tune, ATunedModelGivesWhatTheDefaultOneGives) {
   const nettune::Port port = reference.inputs()[0];
   Array input(DType::f32, port.shape);
   for (int64_t i = 0; i < input.size(); ++i) input.set_real(i, static_cast<double>(i % 17) / 17);
-  folder.write("in.npz", cli::to_npz({{port.name, input}}));
+  folder.write("in.npz", to_npz({{port.name, input}}));
   const auto output_of = [&](const std::string& name) {
     EXPECT_EQ(shell("$nettune run " + name + " --inputs in.npz --outputs out.npz"), 0) << err;
-    return std::get<0>(cli::read_array_file(folder / "out.npz")).begin()->second.reals();
+    return std::get<0>(read_array_file(folder / "out.npz")).begin()->second.reals();
   };
   const std::vector<double> expected = output_of("default.ntm"), actual = output_of("tuned.ntm");
   const double largest = std::abs(std::ranges::max(expected, {}, [](double x) { return std::abs(x); }));
@@ -46,16 +46,16 @@ TEST_F(Tune, SeveralModelsShareTasksAndSeveralWorkersShareTrials) {
                   "$bin/nettune-worker"),
             0)
       << err;
-  EXPECT_TRUE(contains(out, "\"trials\": 9, \"failed\": 0"));
-  EXPECT_FALSE(contains(out, "\"weight\": 1,"));
+  EXPECT_TRUE(contains(out, "\"trials\":9,\"failed\":0"));
+  EXPECT_FALSE(contains(out, "\"weight\":1,"));
   EXPECT_TRUE(contains(err, "same cores"));
 }
 
 TEST_F(Tune, WithNoTimeAtAllItStillCompilesAndTimesTheNetwork) {
   ASSERT_EQ(shell("$nettune tune $model --time 0m0s --target cpu:native -o m.ntm --json && test -s m.ntm"), 0) << err;
-  EXPECT_TRUE(contains(out, "\"stop\": \"time\""));
-  EXPECT_FALSE(contains(out, "\"measured_ms\": null"));
-  EXPECT_FALSE(contains(out, "\"default_ms\": null"));  // Nothing is tuned, so one network is both.
+  EXPECT_TRUE(contains(out, "\"stop\":\"time\""));
+  EXPECT_FALSE(contains(out, "\"measured_ms\":null"));
+  EXPECT_FALSE(contains(out, "\"default_ms\":null"));  // Nothing is tuned, so one network is both.
 }
 
 TEST_F(Tune, TheNetworkOnDefaultSchedulesIsTimedOnlyIfThereIsTime) {

@@ -4,7 +4,7 @@
 #include <leveldb/table_builder.h>
 #include <sys/mman.h>
 
-#include "cli/arrays/npz.hpp"
+#include "api/arrays/npz.hpp"
 #include "frontend/onnx/import.hpp"
 #include "frontend/tensorflow/bundle.hpp"
 #include "frontend/tensorflow/import.hpp"
@@ -93,7 +93,7 @@ bool read_log(std::string_view bytes) {
 }
 
 bool read_arrays(std::string_view bytes) {
-  return accepts([&] { cli::read_array_file(MemoryFile(bytes).path()); });
+  return accepts([&] { read_array_file(MemoryFile(bytes).path()); });
 }
 
 /// The checksum would stop every mutation, so the bytes are read as a manifest too.

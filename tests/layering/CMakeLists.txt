@@ -1,12 +1,25 @@
 add_test(NAME Layering.IncludesGoOneWay
          COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/check_includes.cmake)
 
-set(broken ${CMAKE_CURRENT_BINARY_DIR}/broken)
-file(WRITE ${broken}/opsched/plan/plan.cpp "#include \"graph/ops/matmul.hpp\"\n")
-add_test(NAME Layering.ABackwardIncludeIsFound
-         COMMAND ${CMAKE_COMMAND} -DROOT=${broken} -P ${CMAKE_CURRENT_SOURCE_DIR}/check_includes.cmake)
-set_tests_properties(Layering.ABackwardIncludeIsFound
-                     PROPERTIES PASS_REGULAR_EXPRESSION "opsched/plan/plan.cpp may not include graph/ops/matmul.hpp")
+# Each case is a tree that breaks one rule: its name, the error that it must get, and pairs of a file and its include.
+function(add_broken_tree name error)
+  set(root ${CMAKE_CURRENT_BINARY_DIR}/${name})
+  while(ARGN)
+    list(POP_FRONT ARGN file header)
+    file(WRITE ${root}/${file} "#include \"${header}\"\n")
+  endwhile()
+  add_test(NAME Layering.${name} COMMAND ${CMAKE_COMMAND} -DROOT=${root} -P ${CMAKE_CURRENT_SOURCE_DIR}/check_includes.cmake)
+  set_tests_properties(Layering.${name} PROPERTIES PASS_REGULAR_EXPRESSION "${error}")
+endfunction()
+
+add_broken_tree(ABackwardIncludeIsFound "opsched/plan/plan.cpp may not include graph/ops/matmul.hpp"
+                opsched/plan/plan.cpp graph/ops/matmul.hpp)
+add_broken_tree(TheCommandLineMayNotPassTheApi "cli/main.cpp may not include runtime/version.hpp"
+                cli/main.cpp runtime/version.hpp)
+add_broken_tree(PythonMayNotUseTheCommandLine "python/module.cpp may not include cli/command.hpp"
+                python/module.cpp cli/command.hpp)
+add_broken_tree(TheApiMayNotPassOnALowerFolder "cli/main.cpp may not reach graph/graph.hpp through api/inner.hpp"
+                cli/main.cpp api/outer.hpp api/outer.hpp api/inner.hpp api/inner.hpp graph/graph.hpp)
 
 # One definition for each name. Compiling all headers as one unit finds any type, function or variable that two of them
 # define. The script finds a type that a source file defines too.
@@ -22,7 +35,7 @@ string(JOIN "" includes ${headers})
 file(CONFIGURE OUTPUT all_headers.cpp CONTENT "${includes}")
 add_library(all_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/all_headers.cpp)
 target_compile_options(all_headers PRIVATE -O0)
-target_link_libraries(all_headers PRIVATE nettune_cli nlohmann_json::nlohmann_json)
+target_link_libraries(all_headers PRIVATE nettune_api nlohmann_json::nlohmann_json)
 add_dependencies(all_headers nettune_messages)
 foreach(library nettune_frontend nettune_llvm)
   target_include_directories(all_headers SYSTEM PRIVATE $<$<TARGET_EXISTS:${library}>:$<TARGET_PROPERTY:${library},INCLUDE_DIRECTORIES>>)

@@ -3,7 +3,7 @@
 
 #include <regex>
 
-#include "api/runner.hpp"
+#include "api/runner->hpp"
 #include "compile/compile.hpp"
 #include "opsched/space/space.hpp"
 #include "tests/opsched_schedules/random_graph.hpp"
@@ -28,7 +28,7 @@ class OnArm : public ::testing::TestWithParam<Family> {};
 TEST_P(OnArm, DefaultAndRandomSchedulesAgreeWithTheInterpreter) {
   const char* worker = std::getenv("NETTUNE_ARM_WORKER");
   if (!worker) GTEST_SKIP() << "scripts/test sets NETTUNE_ARM_WORKER";
-  const Host host = start_host(std::string(worker));
+  const Host host = start_host(Command::in_shell(worker));
   Builder builder;
   const Folder folder;
   for (int seed = 0; seed < seed_count(6); ++seed) {
@@ -51,10 +51,10 @@ TEST_P(OnArm, DefaultAndRandomSchedulesAgreeWithTheInterpreter) {
         described += "\n" + to_string(schedules.back());
       }
       write_model(parts, build_given_kernels(parts.tasks, schedules, target, 2, builder), folder / "m.ntm");
-      Runner runner(folder / "m.ntm", 2, host);
-      runner.set_inputs(named);
-      runner.run();
-      ASSERT_EQ(difference(runner.outputs()[0], expected, 1e-4), "") << described;
+      const auto runner = make_runner(folder / "m.ntm", 2, host);
+      runner->set_inputs(named);
+      runner->run({});
+      ASSERT_EQ(difference(runner->outputs()[0], expected, 1e-4), "") << described;
     }
   }
 }

@@ -1,0 +1,32 @@
+#include "api/extras.hpp"
+
+#include "api/network.hpp"
+#include "api/te/nodes.hpp"
+#include "runtime/cpu/machine.hpp"
+#include "runtime/gpu/info.hpp"
+#include "runtime/version.hpp"
+
+namespace nt {
+namespace {
+
+std::vector<nettune::Port> public_ports(const std::vector<Port>& ports) {
+  std::vector<nettune::Port> result;
+  for (const auto& [name, tensor] : ports) result.push_back({name, te::public_type(tensor.type), tensor.shape});
+  return result;
+}
+
+}  // namespace
+
+const char* release() { return runtime::version(); }
+bool is_gpu_target(const std::string& target) { return runtime::names_gpu(target); }
+int default_threads() { return runtime::default_thread_count(); }
+
+std::vector<nettune::Port> inputs_of(const nettune::Network& network) {
+  return public_ports(network.state().partition.graph.inputs());
+}
+
+std::vector<nettune::Port> outputs_of(const nettune::Network& network) {
+  return public_ports(network.state().partition.graph.outputs());
+}
+
+}  // namespace nt

@@ -1,0 +1,113 @@
+#include "api/inputs.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/base/error.hpp"
+
+namespace nt {
+namespace {
+
+using runtime::PortInfo;
+
+void check_names(const NamedArrays& arrays, const std::vector<PortInfo>& ports) {
+  std::vector<std::string> problems, wanted;
+  for (const PortInfo& port : ports) {
+    if (!arrays.contains(port.name)) problems.push_back("input \"" + port.name + "\" is missing");
+    wanted.push_back(fmt::format("\"{}\" ({} {})", port.name, port.type.name, to_string(port.shape)));
+  }
+  for (const auto& [name, array] : arrays) {
+    if (std::ranges::count(ports, name, &PortInfo::name) == 0)
+      problems.push_back("the model has no input \"" + name + "\"");
+  }
+  if (problems.empty()) return;
+  if (wanted.empty()) wanted = {"no inputs"};
+  throw InputError(fmt::format("{}\n  the model takes {}", fmt::join(problems, "; "), fmt::join(wanted, ", ")));
+}
+
+/// TensorFlow calls the tensor of a node "name:0", and the model's input is "name".
+NamedArrays by_port_names(const NamedArrays& arrays, const std::vector<PortInfo>& ports) {
+  NamedArrays renamed = arrays;
+  for (const PortInfo& port : ports) {
+    const std::string alias = port.name + ":0";
+    if (arrays.contains(port.name) || !arrays.contains(alias) || std::ranges::count(ports, alias, &PortInfo::name) > 0)
+      continue;
+    renamed[port.name] = renamed.extract(alias).mapped();
+  }
+  return renamed;
+}
+
+/// A long double holds every 64-bit integer exactly, on both supported architectures.
+long double exact_value(const Array& array, int64_t position) {
+  if (is_float(array.type())) return array.real(position);
+  if (array.type() == DType::u64) return static_cast<uint64_t>(array.integer(position));
+  return array.integer(position);
+}
+
+}  // namespace
+
+Array convert_input(const std::string& name, const Array& array, DType wanted) {
+  if (array.type() == wanted) return array;
+  const auto refuse = [&](const std::string& why) {
+    throw InputError(fmt::format("input \"{}\" has type {}; the model wants {}, and {}\n  save it as {}", name,
+                                 to_string(array.type()), to_string(wanted), why, to_string(wanted)));
+  };
+  if (is_float(array.type()) && !is_float(wanted)) refuse("floats are not converted to it");
+  Array converted(wanted, array.shape());
+  for (int64_t i = 0; i < array.size(); ++i) {
+    const long double before = exact_value(array, i);
+    if (is_float(wanted)) {
+      converted.set_real(i, static_cast<double>(before));
+    } else {
+      converted.set_integer(i, array.integer(i));
+    }
+    const long double after = exact_value(converted, i);
+    if (is_float(array.type()) ? std::isfinite(before) != std::isfinite(after) : before != after) {
+      refuse(fmt::format("its value {} does not fit", static_cast<double>(before)));
+    }
+  }
+  return converted;
+}
+
+std::vector<Array> fit_inputs(const NamedArrays& given, const std::vector<PortInfo>& ports,
+                              std::vector<std::string>& notes) {
+  const NamedArrays arrays = by_port_names(given, ports);
+  check_names(arrays, ports);
+  std::vector<Array> inputs;
+  for (const PortInfo& port : ports) {
+    const Array& array = arrays.at(port.name);
+    if (array.shape() != port.shape) {
+      throw InputError(
+          fmt::format("input \"{}\" has shape {}; the model wants {}\n  shapes are fixed when a model is compiled, by "
+                      "--shape and --dim",
+                      port.name, to_string(array.shape()), to_string(port.shape)));
+    }
+    inputs.push_back(convert_input(port.name, array, dtype_of(port.type)));
+    if (inputs.back().type() != array.type()) {
+      notes.push_back(
+          fmt::format("converted input \"{}\" from {} to {}", port.name, to_string(array.type()), port.type.name));
+    }
+  }
+  return inputs;
+}
+
+std::vector<nettune_tensor> views_of(const std::vector<Array>& arrays, const std::vector<PortInfo>& ports) {
+  std::vector<nettune_tensor> views;
+  for (size_t i = 0; i < ports.size(); ++i) {
+    views.push_back({const_cast<std::byte*>(arrays[i].data()), ports[i].shape.data(),
+                     static_cast<int32_t>(ports[i].shape.size()), ports[i].type.code, NETTUNE_HOST});
+  }
+  return views;
+}
+
+std::vector<nettune::Port> public_ports(const std::vector<PortInfo>& ports) {
+  std::vector<nettune::Port> result;
+  for (const PortInfo& port : ports) result.push_back({port.name, port.type.code, port.shape});
+  return result;
+}
+
+DType dtype_of(const runtime::ElementType& type) { return parse_dtype(type.name).value(); }
+
+}  // namespace nt

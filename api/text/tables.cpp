@@ -1,0 +1,89 @@
+#include "api/text/tables.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace nt {
+namespace {
+
+std::string stop_sentence(const nettune::TuneReport& report) {
+  if (report.stop == "time") return "Stopped by --time.";
+  if (report.stop == "trials") return "Stopped by --trials.";
+  if (report.stop == "plateau") return "Stopped as the latency no longer fell; --early-stop 0 goes on.";
+  if (report.stop == "interrupted") return "Interrupted. The log has every trial, and the same command resumes.";
+  const bool converged =
+      std::ranges::count(report.table.tasks, nettune::TaskStatus::converged, &nettune::TaskSummary::status) > 0;
+  return std::string("Every task has stopped") + (converged ? "; --task-early-stop 0 goes on." : ".");
+}
+
+}  // namespace
+
+const char* status_name(nettune::TaskStatus status) {
+  switch (status) {
+    case nettune::TaskStatus::untuned: return "untuned";
+    case nettune::TaskStatus::tuning: return "tuning";
+    case nettune::TaskStatus::converged: return "converged";
+    case nettune::TaskStatus::exhausted: return "exhausted";
+    case nettune::TaskStatus::failed: return "failed";
+  }
+  return "";
+}
+
+double total_ms(const nettune::TaskSummary& task) {
+  return static_cast<double>(task.weight) * task.latency_ms.value_or(0);
+}
+
+std::vector<Row> task_rows(const std::vector<nettune::TaskSummary>& tasks, std::optional<double> network_ms) {
+  double sum = 0;
+  for (const nettune::TaskSummary& task : tasks) sum += total_ms(task);
+  std::vector<Row> rows{{"ID", "Task", "Weight", "Latency ms", "GFLOP/s", "Share", "Trials", "Status"}};
+  for (const nettune::TaskSummary& task : tasks) {
+    const bool timed = task.latency_ms.has_value();
+    rows.push_back({std::to_string(task.id), task.name, grouped(task.weight), timed ? fixed_ms(*task.latency_ms) : "-",
+                    timed ? fmt::format("{:.1f}", task.flops / *task.latency_ms / 1e6) : "-",
+                    timed ? fmt::format("{:.0f}%", 100 * total_ms(task) / network_ms.value_or(sum)) : "-",
+                    grouped(task.trials), status_name(task.status)});
+  }
+  return rows;
+}
+
+std::string format_tasks(const nettune::TaskTable& table) {
+  int64_t kernels = 0, trials = 0, failed = 0;
+  double flops = 0;
+  for (const nettune::TaskSummary& task : table.tasks) {
+    kernels += task.weight;
+    trials += task.trials;
+    failed += task.failed;
+    flops += static_cast<double>(task.weight) * task.flops;
+  }
+  return format_table(task_alignment, task_rows(table.tasks)) +
+         (table.estimated_ms ? "Estimated " + format_ms(*table.estimated_ms) + ". " : "") +
+         fmt::format("{}, {}, {:.3g} GFLOP. {}, {} failed.\n", counted(std::ssize(table.tasks), "task"),
+                     counted(kernels, "kernel run"), flops / 1e9, counted(trials, "trial"), grouped(failed));
+}
+
+std::string format_tuning(const nettune::TuneReport& report) {
+  std::string times;
+  if (report.table.estimated_ms) times = "Estimated " + format_ms(*report.table.estimated_ms);
+  if (report.measured_ms) {
+    times += (times.empty() ? "Measured " : ", measured ") + format_ms(*report.measured_ms);
+    if (report.default_ms) times += " (default schedules: " + format_ms(*report.default_ms) + ")";
+  }
+  return format_table(task_alignment, task_rows(report.table.tasks)) + times + (times.empty() ? "" : ". ") +
+         fmt::format("{}, {} failed, {}.\n{}", counted(report.trials, "trial"), grouped(report.failed),
+                     format_duration(report.seconds), report.stop.empty() ? "" : stop_sentence(report) + "\n");
+}
+
+std::string fallback_lines(const std::vector<nettune::CompiledTask>& tasks) {
+  size_t width = 0;
+  for (const nettune::CompiledTask& task : tasks) width = std::max(width, task.reason.empty() ? 0 : task.name.size());
+  std::string lines;
+  for (const nettune::CompiledTask& task : tasks) {
+    if (!task.reason.empty())
+      lines += fmt::format("\n  task {:<3} {:<{}}   {}", task.id, task.name, width, task.explanation);
+  }
+  return lines;
+}
+
+}  // namespace nt

@@ -1,0 +1,52 @@
+// Describes, runs and times a compiled model for the command line.
+#pragma once
+
+#include "nettune/nettune.hpp"
+
+namespace nt {
+
+struct StoredTask {
+  int id = 0;
+  std::string key, name;
+  int64_t weight = 0;
+  double flops = 0;
+  std::string reason;     ///< Why it has its default schedule. Empty if it is tuned.
+  std::string schedule;   ///< For people.
+  double latency_ms = 0;  ///< Of one run of the task. Only a profile knows it.
+};
+
+struct ModelFacts {
+  std::string producer, target, precision, architecture;
+  std::vector<std::string> features;
+  int threads = 0;
+  std::vector<nettune::Port> inputs, outputs;
+  int64_t weight_bytes = 0, code_bytes = 0, arena_bytes = 0, scratch_bytes = 0;
+  std::vector<StoredTask> tasks;
+};
+
+/// Runs none of the file's code.
+ModelFacts inspect_model_file(const std::string& path);
+
+struct RunOptions {
+  std::string worker;  ///< The shell command that starts it, or empty to run in this process.
+  std::string inputs;  ///< An .npz file, or an .npy file if the model has one input.
+  int threads = 0;
+  std::function<void(const std::string&)> on_note;  ///< Is told of each conversion, for example.
+};
+
+/// Saves the outputs as an .npz file, or as an .npy file if `output` is named so, and gives their ports.
+std::vector<nettune::Port> run_model_file(const std::string& path, const std::string& output,
+                                          const RunOptions& options);
+
+struct Benchmark {
+  std::string target;
+  int threads = 0;
+  int64_t runs = 0;
+  double median_ms = 0, min_ms = 0, p90_ms = 0;
+  std::optional<std::vector<StoredTask>> tasks;  ///< If a profile was asked for. The costliest task comes first.
+};
+
+/// With no file of inputs, it generates some. 0 runs means about two seconds' worth.
+Benchmark bench_model_file(const std::string& path, int runs, bool profile, const RunOptions& options);
+
+}  // namespace nt
