@@ -22,13 +22,11 @@ void check_names(const std::vector<DeclaredInput>& inputs, const ImportOptions& 
       if (!dimension.symbol.empty()) symbols.insert(dimension.symbol);
     }
   }
-  const auto check_input = [&](const std::string& name) {
-    if (std::ranges::count(names, '"' + name + '"') > 0) return;
+  for (const auto& [name, shape] : options.shapes) {
+    if (std::ranges::count(names, '"' + name + '"') > 0) continue;
     throw UnknownName(UnknownName::Kind::input, name,
                       fmt::format("the model has no input \"{}\"\n  its inputs: {}", name, list_in_words(names)));
-  };
-  for (const auto& entry : options.shapes) check_input(entry.first);
-  for (const auto& entry : options.constants) check_input(entry.first);
+  }
   for (const auto& [symbol, extent] : options.dims) {
     if (!symbols.contains(symbol)) {
       throw UnknownName(UnknownName::Kind::dimension, symbol,
@@ -40,7 +38,6 @@ void check_names(const std::vector<DeclaredInput>& inputs, const ImportOptions& 
 }
 
 const Shape* given_shape(const DeclaredInput& input, const ImportOptions& options) {
-  if (options.constants.contains(input.name)) return &options.constants.at(input.name).shape();
   return options.shapes.contains(input.name) ? &options.shapes.at(input.name) : nullptr;
 }
 
@@ -112,14 +109,6 @@ std::vector<Shape> fix_input_shapes(const std::vector<DeclaredInput>& inputs, co
   return shapes;
 }
 
-Tensor add_input(Graph& graph, const std::string& name, DType type, const Shape& shape, const ImportOptions& options) {
-  element_count(shape);
-  const auto bound = options.constants.find(name);
-  if (bound == options.constants.end()) return graph.input(name, type, shape);
-  require(bound->second.type() == type, "it is {}, not {}", to_string(type), to_string(bound->second.type()));
-  return graph.constant(bound->second);
-}
-
 Array require_constant(const Graph& graph, const Tensor& tensor, std::string_view role, int limit_bits) {
   if (graph.is_constant(tensor)) {
     require(element_count(tensor.shape) <= int64_t{1} << limit_bits,
@@ -132,15 +121,14 @@ Array require_constant(const Graph& graph, const Tensor& tensor, std::string_vie
     if (!reached[id] || !graph.stage(id)) continue;
     for (const Expr& read : find_all(graph.stage(id)->body, Op::load)) reached[read->tensor.id] = true;
   }
-  std::vector<std::string> names;
   std::vector<std::string> quoted;
   for (const Port& input : graph.inputs()) {
-    if (reached[input.tensor.id]) quoted.push_back('"' + names.emplace_back(input.name) + '"');
+    if (reached[input.tensor.id]) quoted.push_back('"' + input.name + '"');
   }
-  throw DataDependentShape(fmt::format("data-dependent shape or control flow: {} depends on the values of input {}\n"
-                                       "  nettune needs it at compile time; export the model with it as a constant",
-                                       role, list_in_words(quoted)),
-                           names);
+  throw InputError(
+      fmt::format("data-dependent shape or control flow: {} depends on the values of input {}\n"
+                  "  nettune needs it at compile time; export the model with it as a constant",
+                  role, list_in_words(quoted)));
 }
 
 std::string list_in_words(const std::vector<std::string>& items) {

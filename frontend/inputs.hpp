@@ -40,18 +40,7 @@ class OpenShapes : public InputError {
 /// too.
 std::vector<Shape> fix_input_shapes(const std::vector<DeclaredInput>& inputs, const ImportOptions& options);
 
-/// An input of the graph, or the constant that the options put in its place.
-Tensor add_input(Graph& graph, const std::string& name, DType type, const Shape& shape, const ImportOptions& options);
-
-/// A shape, a trip count or a branch depends on the values of these inputs.
-class DataDependentShape : public InputError {
- public:
-  DataDependentShape(const std::string& message, std::vector<std::string> names)
-      : InputError(message), inputs(std::move(names)) {}
-  std::vector<std::string> inputs;
-};
-
-/// As a power of two, the entries of a list of sizes, axes or amounts.
+/// A list of sizes, axes or amounts may have at most 2^list_bits entries.
 constexpr int list_bits = table_bits < 20 ? table_bits : 20;
 
 /// The values of a tensor that has to be known at import; `role` says what it is to the user. One of more than

@@ -23,14 +23,13 @@ using CustomOperator = std::function<std::vector<Tensor>(Graph&, const CustomCal
 /// By "domain.Name"; in the default domain, by "Name".
 using CustomOperators = std::map<std::string, CustomOperator, std::less<>>;
 
-/// A name that the model does not have is an InputError.
+/// Naming an input, a dimension or an output that the model does not have is an InputError.
 struct ImportOptions {
-  std::map<std::string, Shape> shapes;     ///< By input name.
-  std::map<std::string, int64_t> dims;     ///< By the name of a symbolic dimension.
-  std::vector<std::string> output_names;   ///< Empty for the model's own. Inputs that these do not need are dropped.
-  std::map<std::string, Array> constants;  ///< Inputs to turn into constants.
-  std::string signature;                   ///< Of a SavedModel; empty for its default one.
-  std::function<void(const std::string&)> on_note;  ///< Hears of a choice that was made for the user.
+  std::map<std::string, Shape> shapes;    ///< By input name.
+  std::map<std::string, int64_t> dims;    ///< By the name of a symbolic dimension.
+  std::vector<std::string> output_names;  ///< Empty for the model's own. Inputs that these do not need are dropped.
+  std::string signature;                  ///< Of a SavedModel; empty for its default one.
+  std::function<void(const std::string&)> on_note;  ///< Is told of each choice that was made for the user.
   CustomOperators operators;
 };
 

@@ -30,8 +30,8 @@ Diagnosis diagnose(const nettune::CompileOptions& options, const std::string& wo
 
 std::vector<BuiltinNetwork> builtin_networks() {
   std::vector<BuiltinNetwork> networks;
-  for (const auto& [name, description, dims] : builtin_models())
-    networks.push_back({std::string(name), std::string(description), dims});
+  for (const BuiltinModel& model : builtin_models())
+    networks.push_back({std::string(model.name), std::string(model.description), model.dims});
   return networks;
 }
 

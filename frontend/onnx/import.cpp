@@ -107,8 +107,8 @@ class Importer {
       if (!declared[i].needed) continue;
       try {
         require(!scope.values.contains(ports[i]->name), "it is declared twice");
-        scope.values[ports[i]->name] = Value::exact(
-            graph_, add_input(graph_, ports[i]->name, element_type(ports[i]->element_type), shapes[i], options_));
+        scope.values[ports[i]->name] =
+            exact<Value>(graph_, graph_.input(ports[i]->name, element_type(ports[i]->element_type), shapes[i]));
       } catch (const InputError& error) {
         throw InputError(fmt::format("input \"{}\": {}", ports[i]->name, error.what()));
       }
@@ -129,16 +129,15 @@ class Importer {
     for (const TensorDef& initializer : definition.initializers) {
       if (!order.used.contains(initializer.name) || scope.values.contains(initializer.name)) continue;
       require(initializer.problem.empty(), "{}", initializer.problem);
-      scope.values[initializer.name] = Value::exact(graph_, graph_.constant(initializer.values));
+      scope.values[initializer.name] = exact<Value>(graph_, graph_.constant(initializer.values));
     }
     for (const NodeDef* node : order.nodes) {
-      if (!find_operator(node->op) && !model_.functions.contains(node->op) && !options_.operators.contains(node->op))
+      if (!operator_table().contains(node->op) && !model_.functions.contains(node->op) &&
+          !options_.operators.contains(node->op))
         require_supported(model_, options_.operators, order_.nodes, true);
       try {
         const Values outputs = add_node(*node, scope);
         for (size_t i = 0; i < node->outputs.size(); ++i) scope.values[node->outputs[i]] = outputs[i];
-      } catch (const DataDependentShape& error) {
-        throw DataDependentShape(describe(*node) + ": " + error.what(), error.inputs);
       } catch (const InputError& error) {
         const std::string place = describe(*node) + ": ";
         if (std::exchange(error_has_place_, true) && scope.depth > deepest_named_call) throw;
@@ -176,7 +175,7 @@ class Importer {
               [&](const GraphDef& body, const Values& arguments) {
                 return expand(body, arguments, {&scope, scope.opset, scope.depth + 1, scope.arguments});
               });
-    Values outputs = find_operator(definition.op)->import(node);
+    Values outputs = operator_table().at(definition.op).import(node);
     node.finish(outputs);
     return outputs;
   }

@@ -3,7 +3,6 @@
 
 #include <filesystem>
 #include <string_view>
-#include <vector>
 
 #include "frontend/options.hpp"
 #include "graph/graph.hpp"
@@ -18,14 +17,5 @@ constexpr int newest_onnx_opset = 29;
 Graph import_onnx(const std::filesystem::path& path, const ImportOptions& options = {});
 /// From a serialised ModelProto, which cannot have external weights.
 Graph import_onnx_bytes(std::string_view bytes, const ImportOptions& options = {});
-
-struct OnnxOperator {
-  std::string_view name;
-  std::string_view family;
-  std::string_view limits;  ///< Empty if the whole operator is supported.
-};
-
-/// Every operator that imports, by name.
-std::vector<OnnxOperator> onnx_operators();
 
 }  // namespace nt

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "graph/ops/elementwise.hpp"
-
 namespace nt::onnx {
 
 using Kind = Attribute::Kind;
@@ -15,72 +13,26 @@ Value Value::sequence(std::vector<Value> items) {
   return value;
 }
 
-Value Value::exact(Graph& graph, const Tensor& tensor) {
-  return {is_half(tensor.type) ? ops::convert(graph, tensor, DType::f32) : tensor, tensor.type};
-}
-
 Node::Node(Graph& target, Expansion& count, int64_t version, const NodeDef& definition, const Attributes& attributes,
            Values inputs, SubgraphRunner runner)
-    : graph(target),
+    : BasicNode(target, std::move(inputs)),
       expansion(count),
       opset(version),
       run_subgraph(std::move(runner)),
       definition_(definition),
-      attributes_(attributes),
-      inputs_(std::move(inputs)),
-      read_inputs_(inputs_.size()) {}
+      attributes_(attributes) {}
 
 std::string Node::describe_input(int position) const {
   return fmt::format("input {} (\"{}\")", position, definition_.inputs[position]);
-}
-
-const Value& Node::value(int position) {
-  require(has_input(position), "input {} is missing", position);
-  read_inputs_[position] = true;
-  return inputs_[position];
-}
-
-Values Node::values(int first) {
-  Values all;
-  for (int position = first; position < input_count(); ++position) all.push_back(value(position));
-  return all;
-}
-
-const Tensor& Node::input(int position) {
-  if (value(position).items) throw InputError(describe_input(position) + " is a sequence, not a tensor");
-  return inputs_[position].tensor;
 }
 
 std::optional<Tensor> Node::optional_input(int position) {
   return has_input(position) ? std::optional(input(position)) : std::nullopt;
 }
 
-std::vector<Tensor> Node::inputs() {
-  std::vector<Tensor> all{input(0)};
-  for (int position = 1; position < input_count(); ++position) all.push_back(input(position));
-  return all;
-}
-
 const Values& Node::sequence(int position) {
   if (!value(position).items) throw InputError(describe_input(position) + " is a tensor, not a sequence");
   return *inputs_[position].items;
-}
-
-Array Node::constant(int position, int limit_bits) {
-  const Tensor& tensor = input(position);
-  return require_constant(graph, tensor, describe_input(position), limit_bits);
-}
-
-std::vector<int64_t> Node::constant_integers(int position) {
-  const DType type = input(position).type;
-  require(!is_float(type), "{} must hold integers, not {}", describe_input(position), to_string(type));
-  return constant(position).integers();
-}
-
-int64_t Node::constant_integer(int position) {
-  const std::vector<int64_t> all = constant_integers(position);
-  require(all.size() == 1, "{} must hold one value, not {}", describe_input(position), all.size());
-  return all[0];
 }
 
 const Attribute& Node::attribute(std::string_view name, Kind kind) {

@@ -1,38 +1,7 @@
 #include "frontend/onnx/operators.hpp"
 
-#include "frontend/onnx/import.hpp"
-
 namespace nt::onnx {
 namespace {
-
-struct Row {
-  Operator definition;
-  std::string_view family;
-};
-
-const std::map<std::string_view, Row>& table() {
-  static const std::map<std::string_view, Row> rows = [] {
-    std::map<std::string_view, Row> all;
-    const auto add = [&](std::string_view family, const Operators& operators) {
-      for (const Operator& op : operators) ensure(all.emplace(op.name, Row{op, family}).second, op.name);
-    };
-    add("elementwise", elementwise_operators());
-    add("constants and casts", constant_operators());
-    add("shapes", shape_operators());
-    add("indexing", indexing_operators());
-    add("convolution and pooling", convolution_operators());
-    add("matrix products", matrix_operators());
-    add("reductions", reduction_operators());
-    add("normalisation and losses", normalization_operators());
-    add("sampling", sampling_operators());
-    add("attention", attention_operators());
-    add("recurrent", recurrent_operators());
-    add("quantisation", quantization_operators());
-    add("control flow and sequences", control_operators());
-    return all;
-  }();
-  return rows;
-}
 
 bool shape_depends_on_data(std::string_view op) {
   return op == "NonZero" || op == "Compress" || op == "Unique" || op == "NonMaxSuppression";
@@ -45,9 +14,23 @@ std::string known_as(const NodeDef& node) {
 
 }  // namespace
 
-const Operator* find_operator(std::string_view name) {
-  const auto found = table().find(name);
-  return found == table().end() ? nullptr : &found->second.definition;
+const OperatorTable<Node>& operator_table() {
+  static const OperatorTable<Node> table = make_table<Node>({
+      {"elementwise", elementwise_operators()},
+      {"constants and casts", constant_operators()},
+      {"shapes", shape_operators()},
+      {"indexing", indexing_operators()},
+      {"convolution and pooling", convolution_operators()},
+      {"matrix products", matrix_operators()},
+      {"reductions", reduction_operators()},
+      {"normalisation and losses", normalization_operators()},
+      {"sampling", sampling_operators()},
+      {"attention", attention_operators()},
+      {"recurrent", recurrent_operators()},
+      {"quantisation", quantization_operators()},
+      {"control flow and sequences", control_operators()},
+  });
+  return table;
 }
 
 void require_supported(const Model& model, const CustomOperators& custom, const std::vector<const NodeDef*>& nodes,
@@ -67,9 +50,9 @@ void require_supported(const Model& model, const CustomOperators& custom, const 
     if (const auto function = model.functions.find(node->op); function != model.functions.end()) {
       if (!seen_functions.insert(node->op).second) continue;
       for (const NodeDef& inner : function->second.body.nodes) pending.emplace_back(&inner, counts);
-    } else if (!find_operator(node->op) || shape_depends_on_data(node->op)) {
+    } else if (!operator_table().contains(node->op) || shape_depends_on_data(node->op)) {
       uses[node->op].push_back(node);
-      refused = refused || (counts && !find_operator(node->op));
+      refused = refused || (counts && !operator_table().contains(node->op));
     }
   }
   if (!refused) return;
@@ -88,9 +71,3 @@ void require_supported(const Model& model, const CustomOperators& custom, const 
 std::string describe(const NodeDef& node) { return fmt::format("{} ({})", known_as(node), node.op); }
 
 }  // namespace nt::onnx
-
-std::vector<nt::OnnxOperator> nt::onnx_operators() {
-  std::vector<OnnxOperator> operators;
-  for (const auto& [name, row] : onnx::table()) operators.push_back({name, row.family, row.definition.limits});
-  return operators;
-}

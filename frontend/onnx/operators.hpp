@@ -2,16 +2,11 @@
 #pragma once
 
 #include "frontend/onnx/node.hpp"
+#include "frontend/operator_table.hpp"
 
 namespace nt::onnx {
 
-struct Operator {
-  std::string_view name;
-  Values (*import)(Node& node);
-  std::string_view limits;
-};
-
-using Operators = std::vector<Operator>;
+using Operators = std::vector<OperatorRow<Node>>;
 
 Operators elementwise_operators();
 Operators constant_operators();
@@ -27,14 +22,13 @@ Operators recurrent_operators();
 Operators quantization_operators();
 Operators control_operators();
 
-/// Null for one that is not supported.
-const Operator* find_operator(std::string_view name);
+const OperatorTable<Node>& operator_table();
 
 /// Hands the node, with all its attributes, to the user's function.
 Values import_custom(Node& node, const Attributes& attributes, const CustomOperator& function);
 
 /// Refuses the nodes, if they or the functions that they call use operators that are not supported, and lists all of
-/// those. One inside a branch may never be reached, so it is listed but refuses only if `branches_count`.
+/// those. An operator inside a branch may never be reached, so it is a reason to refuse only if `branches_count`.
 void require_supported(const Model& model, const CustomOperators& custom, const std::vector<const NodeDef*>& nodes,
                        bool branches_count);
 

@@ -32,7 +32,7 @@ class Importer {
   Importer(const Model& model, std::optional<std::filesystem::path> folder)
       : variables_(model, graph_, std::move(folder)),
         walker_(model, graph_,
-                {[](std::string_view op) { return find_operator(op) != nullptr; },
+                {[](std::string_view op) { return operator_table().contains(op); },
                  [this](const NodeDef& node, Values inputs) { return apply(node, std::move(inputs)); }}) {}
 
   Graph run(const Ports& ports, const ImportOptions& options) && {
@@ -80,11 +80,12 @@ class Importer {
   Values apply(const NodeDef& definition, Values inputs) {
     if (is_step(definition)) {
       for (Value& input : inputs) {
-        if (input.type && is_half(*input.type)) input = exact(graph_, ops::convert(graph_, input.tensor, *input.type));
+        if (input.type && is_half(*input.type))
+          input = exact<Value>(graph_, ops::convert(graph_, input.tensor, *input.type));
       }
     }
     Node node(graph_, definition, std::move(inputs), &read_variable_);
-    Values outputs = find_operator(definition.op)(node);
+    Values outputs = operator_table().at(definition.op).import(node);
     node.finish(outputs);
     return outputs;
   }
@@ -126,7 +127,7 @@ class Importer {
         } else if (shapes.empty()) {
           value = walker_.failure(input_fault_);
         } else {
-          value = exact(graph_, add_input(graph_, name, element_type(ports[i].type), shapes[i], options));
+          value = exact<Value>(graph_, graph_.input(name, element_type(ports[i].type), shapes[i]));
         }
       } catch (const InputError& error) {
         value = fail_later(fmt::format("input \"{}\": {}", name, error.what()));

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
 #include <string_view>
 
 #include "frontend/options.hpp"
@@ -14,8 +13,5 @@ namespace nt {
 Graph import_frozen_graph(std::string_view bytes, const std::string& name, const ImportOptions& options = {});
 /// From saved_model.pb or saved_model.pbtxt. Variables are mapped from the folder beside it.
 Graph import_saved_model(const std::filesystem::path& file, const ImportOptions& options = {});
-
-/// The names of the operators that import, by family.
-std::map<std::string_view, std::vector<std::string_view>> tensorflow_operators();
 
 }  // namespace nt

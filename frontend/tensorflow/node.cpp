@@ -2,14 +2,12 @@
 
 #include <algorithm>
 
-#include "graph/ops/elementwise.hpp"
-
 namespace nt::tensorflow {
 namespace {
 
 using ops::require;
 
-/// Counts that the inputs imply, and choices between kernels that compute the same.
+/// Whether an attribute only repeats the number of inputs, or chooses between kernels that compute the same.
 bool is_harmless(std::string_view attribute) {
   constexpr std::string_view names[] = {"N",      "use_cudnn_on_gpu", "grad_a",           "grad_b",
                                         "grad_x", "grad_y",           "validate_indices", "incompatible_shape_error"};
@@ -18,53 +16,11 @@ bool is_harmless(std::string_view attribute) {
 
 }  // namespace
 
-Value exact(Graph& graph, const Tensor& tensor) {
-  return {is_half(tensor.type) ? ops::convert(graph, tensor, DType::f32) : tensor, tensor.type};
-}
-
 Node::Node(Graph& target, const NodeDef& node, Values inputs, const VariableReader* variables)
-    : graph(target),
-      definition(node),
-      inputs_(std::move(inputs)),
-      variables_(variables),
-      read_inputs_(inputs_.size()) {}
+    : BasicNode(target, std::move(inputs)), definition(node), variables_(variables) {}
 
-const Value& Node::value(int position) {
-  require(position >= 0 && position < input_count(), "it has only {} inputs", input_count());
-  read_inputs_[position] = true;
-  return inputs_[position];
-}
-
-Values Node::values(int first) {
-  Values all;
-  for (int position = first; position < input_count(); ++position) all.push_back(value(position));
-  return all;
-}
-
-const Tensor& Node::input(int position) {
-  require(value(position).is_tensor(), "input {} is not a tensor of numbers", position);
-  return inputs_[position].tensor;
-}
-
-std::vector<Tensor> Node::inputs(int first, int end) {
-  std::vector<Tensor> all;
-  for (int position = first; position < end; ++position) all.push_back(input(position));
-  return all;
-}
-
-Array Node::constant(int position) {
-  const Tensor& tensor = input(position);
-  return require_constant(graph, tensor, fmt::format("its input \"{}\"", definition.inputs[position].node));
-}
-
-std::vector<int64_t> Node::constant_integers(int position) {
-  require(!is_float(input(position).type), "input {} must hold integers", position);
-  return constant(position).integers();
-}
-
-int64_t Node::constant_integer(int position) {
-  require(element_count(input(position).shape) == 1, "input {} must be one number", position);
-  return constant_integers(position)[0];
+std::string Node::describe_input(int position) const {
+  return fmt::format("its input \"{}\"", definition.inputs[position].node);
 }
 
 const Attribute& Node::attribute(std::string_view name, Attribute::Kind kind) {

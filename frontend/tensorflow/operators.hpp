@@ -1,18 +1,12 @@
 // The table of TensorFlow operators. Each family's rows are in a file of their own under operators/.
 #pragma once
 
+#include "frontend/operator_table.hpp"
 #include "frontend/tensorflow/node.hpp"
 
 namespace nt::tensorflow {
 
-using Import = Values (*)(Node& node);
-
-struct Operator {
-  std::string_view names;  ///< Those that mean the same here, with spaces between.
-  Import import;
-};
-
-using Operators = std::vector<Operator>;
+using Operators = std::vector<OperatorRow<Node>>;
 
 Operators elementwise_operators();
 Operators source_operators();
@@ -24,7 +18,7 @@ Operators reduction_operators();
 /// The value of the variable that is the first input.
 Value variable_value(Node& node);
 
-/// Null for one that is not supported.
-Import find_operator(std::string_view name);
+/// All but those for calls and control flow, which the walker handles itself.
+const OperatorTable<Node>& operator_table();
 
 }  // namespace nt::tensorflow

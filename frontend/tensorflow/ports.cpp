@@ -136,7 +136,7 @@ Ports graph_ports(const Model& model, ImportOptions& options) {
   Ports ports;
   Graph unused;
   for (const NodeDef& definition : model.graph.nodes) {
-    const bool is_given = options.shapes.contains(definition.name) || options.constants.contains(definition.name);
+    const bool is_given = options.shapes.contains(definition.name);
     if (definition.op != "Placeholder" && !(definition.op == "PlaceholderWithDefault" && is_given)) continue;
     Node node(unused, definition, {});
     try {

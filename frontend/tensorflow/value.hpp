@@ -3,12 +3,13 @@
 
 #include <functional>
 
+#include "frontend/node.hpp"
 #include "frontend/tensorflow/model.hpp"
 
 namespace nt::tensorflow {
 
-/// Why a node has no results. It flows along the edges as a value does, so it matters only if it reaches an output,
-/// and all that do are found in one pass.
+/// Why a node has no results. A problem flows along the edges as a value does, so it matters only if it reaches an
+/// output, and one walk over the graph finds all the problems that do.
 struct Problem {
   const NodeDef* unsupported = nullptr;
   std::string message;  ///< Of any other fault.
@@ -27,22 +28,16 @@ struct Spread {
   std::function<Tensor(const Shape&)> convolve;
 };
 
-struct Value {
-  Value(Tensor computed = {}, std::optional<DType> declared = {}) : tensor(std::move(computed)), type(declared) {}
+struct Value : TypedTensor {
+  using TypedTensor::TypedTensor;
 
-  bool is_tensor() const { return tensor.id >= 0; }
-
-  Tensor tensor;  ///< Half precision is computed as float32.
-  /// The type that the model sees. An operator that leaves it out gives a float32 result the type of its first float
-  /// input.
-  std::optional<DType> type;
   std::shared_ptr<const Spread> spread;
 
   // What it may be in place of a tensor.
   std::shared_ptr<const std::vector<Value>> items;  ///< A TensorList.
   const NodeDef* variable = nullptr;                ///< A handle.
   const std::vector<std::string>* texts = nullptr;  ///< Strings, in the graph that restores variables.
-  const std::string* checkpoint_key = nullptr;      ///< A value that that graph reads.
+  const std::string* checkpoint_key = nullptr;      ///< A value that the restoring graph reads from the checkpoint.
   bool dead = false;                                ///< In the branch that a Switch does not take.
   const Problem* problem = nullptr;
 };

@@ -63,7 +63,7 @@ Value Variables::read(const NodeDef& variable) {
   if (!bundle_) bundle_.emplace(*folder_ / "variables" / "variables");
   const Array values = bundle_->read(keys_->at(&variable));
   require_declared_form(variable, values);
-  return values_[&variable] = exact(graph_, graph_.constant(values));
+  return values_[&variable] = exact<Value>(graph_, graph_.constant(values));
 }
 
 }  // namespace nt::tensorflow

@@ -296,7 +296,8 @@ Walker::Result Walker::run_live(const NodeDef& definition, Values inputs) {
   if (op == "Merge") {
     require(std::ranges::count(inputs, false, &Value::dead) == 1, "no constant chooses between its inputs");
     const auto live = std::ranges::find(inputs, false, &Value::dead);
-    return {{*live, exact(graph_, graph_.constant(Array::of_integers(DType::i32, {}, {live - inputs.begin()})))}};
+    return {
+        {*live, exact<Value>(graph_, graph_.constant(Array::of_integers(DType::i32, {}, {live - inputs.begin()})))}};
   }
   if (op.ends_with("If")) return branch(node);
   if (op.ends_with("Case")) {

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <fstream>
 #include <set>
 
 #include "frontend/onnx/model.hpp"
 #include "tests/frontend/harness.hpp"
+#include "tests/support/files.hpp"
 
 namespace nt::testing {
 namespace {
@@ -59,16 +61,24 @@ std::map<std::string, Array> read_inputs(const fs::path& folder) {
   return inputs;
 }
 
-/// Inputs that turn out to decide a shape are bound as constants, and no others.
+/// Inputs that an error names as deciding a shape are turned into initializers, and no others.
 Graph import_case(const fs::path& folder, const std::map<std::string, Array>& inputs) {
   ImportOptions options;
   for (const auto& [name, values] : inputs) options.shapes[name] = values.shape();
-  while (true) {
+  for (fs::path path = folder / "model.onnx";; path = folder / "bound.onnx") {
     try {
-      return import_onnx(folder / "model.onnx", options);
-    } catch (const DataDependentShape& error) {
-      if (error.inputs.empty()) throw;
-      for (const std::string& name : error.inputs) options.constants[name] = inputs.at(name);
+      return import_onnx(path, options);
+    } catch (const InputError& error) {
+      const std::string message = error.what();
+      const size_t names = message.find("depends on the values of input"), unbound = options.shapes.size();
+      std::string model = read_file(path);
+      for (const auto& [name, values] : inputs) {
+        if (message.find('"' + name + '"', names) != std::string::npos && options.shapes.erase(name) > 0) {
+          model = with_initializer(model, name, values);
+        }
+      }
+      if (options.shapes.size() == unbound) throw;
+      std::ofstream(folder / "bound.onnx", std::ios::binary) << model;
     }
   }
 }

@@ -31,6 +31,19 @@ std::string model_from_fields(const std::string& fields) {
   return model.SerializeAsString();
 }
 
+std::string with_initializer(const std::string& model, const std::string& name, const Array& values) {
+  ::onnx::ModelProto message;
+  ensure(message.ParseFromString(model), "the test's model does not parse");
+  ::onnx::TensorProto& tensor = *message.mutable_graph()->add_initializer();
+  for (const ::onnx::ValueInfoProto& input : message.graph().input()) {
+    if (input.name() == name) tensor.set_data_type(input.type().tensor_type().elem_type());
+  }
+  tensor.set_name(name);
+  for (const int64_t extent : values.shape()) tensor.add_dims(extent);
+  tensor.set_raw_data(values.data(), values.byte_count());
+  return message.SerializeAsString();
+}
+
 Array read_tensor_file(const std::filesystem::path& path) {
   ::onnx::ModelProto model;
   model.add_opset_import();

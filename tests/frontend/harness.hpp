@@ -15,6 +15,8 @@ std::vector<Array> run_graph(const Graph& graph, const std::vector<Array>& input
 std::string model_from_text(const std::string& graph, int opset = 17);
 /// A serialised model from Protocol Buffers' text form, for what ONNX's cannot say.
 std::string model_from_fields(const std::string& fields);
+/// The serialised model with an initializer of these values added, which turns an input of that name into a constant.
+std::string with_initializer(const std::string& model, const std::string& name, const Array& values);
 /// Reads a serialised TensorProto.
 Array read_tensor_file(const std::filesystem::path& path);
 

@@ -4,6 +4,7 @@
 
 #include "frontend/inputs.hpp"
 #include "frontend/load.hpp"
+#include "frontend/onnx/operators.hpp"
 #include "runtime/error.hpp"
 #include "tests/frontend/harness.hpp"
 
@@ -294,10 +295,10 @@ TEST(Import, AVeryLongChainInReverseOrderNeedsNoDeepStack) {
 }
 
 TEST(Import, EveryListedOperatorRefusesANodeWithNoOperands) {
-  ASSERT_GT(onnx_operators().size(), 150);
-  for (const OnnxOperator& op : onnx_operators()) {
-    if (op.name == "OptionalHasElement") continue;
-    const std::string name(op.name);
+  ASSERT_GT(onnx::operator_table().size(), 150);
+  for (const auto& [listed, op] : onnx::operator_table()) {
+    if (listed == "OptionalHasElement") continue;
+    const std::string name(listed);
     try {
       import_onnx_bytes(
           model_from_fields("graph { node { op_type: '" + name + "' output: 'y' } output { name: 'y' } }"));

@@ -22,7 +22,7 @@ std::vector<Numbers> every_way(const std::string& text, const Array& x, int opse
   const std::string model = model_from_text(text, opset);
   const Graph graph = import_onnx_bytes(model);
   return {run_graph(graph, {x})[0].reals(), interpret(graph, {x})[0].reals(),
-          run_graph(import_onnx_bytes(model, {.constants = {{"x", x}}}), {})[0].reals()};
+          run_graph(import_onnx_bytes(with_initializer(model, "x", x)), {})[0].reals()};
 }
 
 void expect_exactly(const std::string& text, const Array& x, const Numbers& right, int opset = 23) {

@@ -27,7 +27,7 @@ Array constant_value(Node& node) {
   return node.tensor(node.has("sparse_value") ? "sparse_value" : "value");
 }
 
-Values exactly(Node& node, const Tensor& tensor) { return {Value::exact(node.graph, tensor)}; }
+Values exactly(Node& node, const Tensor& tensor) { return {exact<Value>(node.graph, tensor)}; }
 
 Values generate(Node& node, const Shape& shape, const ElementFunction& element) {
   return exactly(node, node.graph.compute("", shape, element));

@@ -26,7 +26,7 @@ Values import_custom(Node& node, const Attributes& attributes, const CustomOpera
   for (const auto& [name, attribute] : attributes) call.attributes[name] = read_attribute(node, name, attribute.kind);
   Values outputs;
   for (const Tensor& result : function(node.graph, call)) {
-    outputs.push_back(is_half(result.type) ? Value::exact(node.graph, result) : Value(result));
+    outputs.push_back(is_half(result.type) ? exact<Value>(node.graph, result) : Value(result));
   }
   return outputs;
 }

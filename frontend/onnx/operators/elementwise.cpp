@@ -1,5 +1,5 @@
 // Arithmetic, comparisons, logic and activations.
-#include "graph/ops/elementwise.hpp"
+#include "frontend/elementwise.hpp"
 
 #include "frontend/onnx/operators.hpp"
 
@@ -7,30 +7,6 @@ namespace nt::onnx {
 namespace {
 
 using namespace ops;
-
-Values one(Node& node, const char* label, const UnaryFunction& function) {
-  return {map(node.graph, label, node.input(0), function)};
-}
-
-Values two(Node& node, const char* label, const BinaryFunction& function) {
-  return {map(node.graph, label, node.input(0), node.input(1), function)};
-}
-
-template <Op op>
-Values unary_node(Node& node) {
-  return {map(node.graph, std::string(to_string(op)), node.input(0), [](const Expr& x) { return unary(op, x); })};
-}
-
-template <Op op>
-Values binary_node(Node& node) {
-  return {binary(node.graph, op, node.input(0), node.input(1))};
-}
-
-Tensor fold_inputs(Node& node, Op op) {
-  Tensor result = node.input(0);
-  for (int i = 1; i < node.input_count(); ++i) result = binary(node.graph, op, result, node.input(i));
-  return result;
-}
 
 Values clip(Node& node) {
   if (node.opset < 11) {
@@ -50,7 +26,7 @@ Values clip(Node& node) {
 
 Values mean_of_inputs(Node& node) {
   const double count = node.input_count();
-  return {map(node.graph, "mean", fold_inputs(node, Op::add), [&](const Expr& sum) { return sum / count; })};
+  return {map(node.graph, "mean", folding_node<Op::add>(node)[0].tensor, [&](const Expr& sum) { return sum / count; })};
 }
 
 Values modulo(Node& node) {
@@ -136,64 +112,19 @@ Values dropout(Node& node) {
 }  // namespace
 
 Operators elementwise_operators() {
-  return {
-      {"Abs", unary_node<Op::abs>},
-      {"Neg", unary_node<Op::neg>},
+  const Operators own{
       {"Ceil", unary_node<Op::ceil>},
       {"Floor", unary_node<Op::floor>},
       {"Round", unary_node<Op::round>},
-      {"Sqrt", unary_node<Op::sqrt>},
-      {"Exp", unary_node<Op::exp>},
-      {"Log", unary_node<Op::log>},
-      {"Erf", unary_node<Op::erf>},
-      {"Tanh", unary_node<Op::tanh>},
-      {"Sin", unary_node<Op::sin>},
-      {"Cos", unary_node<Op::cos>},
-      {"Atan", unary_node<Op::atan>},
-      {"Not", unary_node<Op::bit_not>},
-      {"BitwiseNot", unary_node<Op::bit_not>},
-      {"Expm1", [](Node& n) { return one(n, "expm1", exp_minus_one); }},
-      {"Log1p", [](Node& n) { return one(n, "log1p", log_one_plus); }},
-      {"Tan", [](Node& n) { return one(n, "tan", tangent); }},
-      {"Asin", [](Node& n) { return one(n, "asin", arcsine); }},
-      {"Acos", [](Node& n) { return one(n, "acos", arccosine); }},
-      {"Sinh", [](Node& n) { return one(n, "sinh", hyperbolic_sine); }},
-      {"Cosh", [](Node& n) { return one(n, "cosh", hyperbolic_cosine); }},
-      {"Asinh", [](Node& n) { return one(n, "asinh", hyperbolic_arcsine); }},
-      {"Acosh", [](Node& n) { return one(n, "acosh", hyperbolic_arccosine); }},
-      {"Atanh", [](Node& n) { return one(n, "atanh", hyperbolic_arctangent); }},
-      {"Sign", [](Node& n) { return one(n, "sign", sign); }},
-      {"Reciprocal", [](Node& n) { return one(n, "reciprocal", [](const Expr& x) { return 1 / x; }); }},
-      {"IsNaN", [](Node& n) { return one(n, "is_nan", is_nan); }},
       {"IsInf", is_infinite},
       {"Add", binary_node<Op::add>},
-      {"Sub", binary_node<Op::sub>},
-      {"Mul", binary_node<Op::mul>},
-      {"Div", binary_node<Op::div>},
       {"Mod", modulo},
-      {"Pow", [](Node& n) { return two(n, "pow", power); }},
-      {"And", binary_node<Op::bit_and>},
-      {"Or", binary_node<Op::bit_or>},
-      {"Xor", binary_node<Op::bit_xor>},
-      {"BitwiseAnd", binary_node<Op::bit_and>},
-      {"BitwiseOr", binary_node<Op::bit_or>},
-      {"BitwiseXor", binary_node<Op::bit_xor>},
       {"BitShift", bit_shift},
-      {"Equal", binary_node<Op::eq>},
-      {"Less", binary_node<Op::lt>},
-      {"LessOrEqual", binary_node<Op::le>},
-      {"Greater", [](Node& n) { return Values{binary(n.graph, Op::lt, n.input(1), n.input(0))}; }},
-      {"GreaterOrEqual", [](Node& n) { return Values{binary(n.graph, Op::le, n.input(1), n.input(0))}; }},
-      {"Sum", [](Node& n) { return Values{fold_inputs(n, Op::add)}; }},
-      {"Min", [](Node& n) { return Values{fold_inputs(n, Op::min)}; }},
-      {"Max", [](Node& n) { return Values{fold_inputs(n, Op::max)}; }},
+      {"Min", folding_node<Op::min>},
+      {"Max", folding_node<Op::max>},
       {"Mean", mean_of_inputs},
       {"Where", where},
       {"Clip", clip},
-      {"Relu", [](Node& n) { return one(n, "relu", relu); }},
-      {"Sigmoid", [](Node& n) { return one(n, "sigmoid", sigmoid); }},
-      {"Softplus", [](Node& n) { return one(n, "softplus", softplus); }},
-      {"Softsign", [](Node& n) { return one(n, "softsign", softsign); }},
       {"Gelu", [](Node& n) { return one(n, "gelu", chosen_gelu(n)); }},
       {"GeGLU", [](Node& n) { return gated(n, "geglu", chosen_gelu(n)); }},
       {"LeakyRelu",
@@ -220,6 +151,7 @@ Operators elementwise_operators() {
       {"Dropout", dropout, "inference only"},
       {"Identity", [](Node& n) { return Values{n.value(0)}; }},
   };
+  return joined(shared_elementwise_operators<Node>(true), own);
 }
 
 }  // namespace nt::onnx

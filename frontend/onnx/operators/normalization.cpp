@@ -70,7 +70,7 @@ Values layer_normalization(Node& node) {
       layer_norm(node.graph, widened_input(node, 0), axes_from(node, -1), widened_input(node, 1), bias, epsilon(node));
   Values outputs{convert(node.graph, normalized.result, node.input(0).type)};
   for (const Tensor& statistic : {normalized.mean, normalized.inverse_deviation}) {
-    outputs.push_back(Value::exact(node.graph, convert(node.graph, statistic, stash_type(node))));
+    outputs.push_back(exact<Value>(node.graph, convert(node.graph, statistic, stash_type(node))));
   }
   return outputs;
 }

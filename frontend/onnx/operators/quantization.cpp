@@ -35,7 +35,7 @@ Values quantize_linear(Node& node) {
 Values dequantize_linear(Node& node) {
   const Tensor result = dequantize(node.graph, node.input(0), read_quantization(node, node.input(0).type));
   const std::optional<DType> type = type_attribute(node, "output_dtype");
-  return {type ? Value::exact(node.graph, convert(node.graph, result, *type)) : result};
+  return {type ? exact<Value>(node.graph, convert(node.graph, result, *type)) : result};
 }
 
 Values dynamic_quantize(Node& node) {

@@ -1,5 +1,5 @@
 // Arithmetic, comparisons, logic, activations and casts.
-#include "graph/ops/elementwise.hpp"
+#include "frontend/elementwise.hpp"
 
 #include "frontend/tensorflow/layer_norm.hpp"
 #include "frontend/tensorflow/operators.hpp"
@@ -10,24 +10,6 @@ namespace {
 
 using namespace ops;
 
-Values one(Node& node, const char* label, const UnaryFunction& function) {
-  return {map(node.graph, label, node.input(0), function)};
-}
-
-Values two(Node& node, const char* label, const BinaryFunction& function) {
-  return {map(node.graph, label, node.input(0), node.input(1), function)};
-}
-
-template <Op op>
-Values unary_node(Node& node) {
-  return {map(node.graph, std::string(to_string(op)), node.input(0), [](const Expr& x) { return unary(op, x); })};
-}
-
-template <Op op, bool swapped = false>
-Values binary_node(Node& node) {
-  return {binary(node.graph, op, node.input(swapped ? 1 : 0), node.input(swapped ? 0 : 1))};
-}
-
 /// Integers are their own floor, ceiling and nearest.
 template <Op op>
 Values rounding_node(Node& node) {
@@ -37,12 +19,6 @@ Values rounding_node(Node& node) {
 Values add(Node& node) {
   const std::optional<Tensor> normalised = as_layer_norm(node.graph, node.input(0), node.input(1));
   return normalised ? Values{*normalised} : binary_node<Op::add>(node);
-}
-
-Values add_all(Node& node) {
-  Tensor sum = node.input(0);
-  for (int i = 1; i < node.input_count(); ++i) sum = binary(node.graph, Op::add, sum, node.input(i));
-  return {sum};
 }
 
 Values bias_add(Node& node) {
@@ -76,7 +52,7 @@ Values clip(Node& node) {
 
 Values cast_node(Node& node) {
   require(!node.flag("Truncate"), "casts that truncate a float's bits are not supported");
-  return {exact(node.graph, convert(node.graph, node.input(0), node.type("DstT")))};
+  return {exact<Value>(node.graph, convert(node.graph, node.input(0), node.type("DstT")))};
 }
 
 Values selu(Node& node) {
@@ -87,47 +63,19 @@ Values selu(Node& node) {
 }  // namespace
 
 Operators elementwise_operators() {
-  return {
-      {"Abs", unary_node<Op::abs>},
-      {"Neg", unary_node<Op::neg>},
+  const Operators own{
       {"Ceil", rounding_node<Op::ceil>},
       {"Floor", rounding_node<Op::floor>},
       {"Round Rint", rounding_node<Op::round>},
-      {"Sqrt", unary_node<Op::sqrt>},
-      {"Exp", unary_node<Op::exp>},
-      {"Log", unary_node<Op::log>},
-      {"Erf", unary_node<Op::erf>},
-      {"Tanh", unary_node<Op::tanh>},
-      {"Sin", unary_node<Op::sin>},
-      {"Cos", unary_node<Op::cos>},
-      {"Atan", unary_node<Op::atan>},
-      {"LogicalNot Invert", unary_node<Op::bit_not>},
       {"Erfc", [](Node& n) { return one(n, "erfc", complementary_erf); }},
       {"Rsqrt", [](Node& n) { return one(n, "rsqrt", [](const Expr& x) { return 1 / unary(Op::sqrt, x); }); }},
-      {"Reciprocal Inv", [](Node& n) { return one(n, "reciprocal", [](const Expr& x) { return 1 / x; }); }},
       {"Square", [](Node& n) { return one(n, "square", square); }},
-      {"Log1p", [](Node& n) { return one(n, "log1p", log_one_plus); }},
-      {"Expm1", [](Node& n) { return one(n, "expm1", exp_minus_one); }},
-      {"Tan", [](Node& n) { return one(n, "tan", tangent); }},
-      {"Asin", [](Node& n) { return one(n, "asin", arcsine); }},
-      {"Acos", [](Node& n) { return one(n, "acos", arccosine); }},
-      {"Sinh", [](Node& n) { return one(n, "sinh", hyperbolic_sine); }},
-      {"Cosh", [](Node& n) { return one(n, "cosh", hyperbolic_cosine); }},
-      {"Asinh", [](Node& n) { return one(n, "asinh", hyperbolic_arcsine); }},
-      {"Acosh", [](Node& n) { return one(n, "acosh", hyperbolic_arccosine); }},
-      {"Atanh", [](Node& n) { return one(n, "atanh", hyperbolic_arctangent); }},
-      {"Sign", [](Node& n) { return one(n, "sign", sign); }},
-      {"IsNan", [](Node& n) { return one(n, "is_nan", is_nan); }},
       {"IsInf",
        [](Node& n) { return one(n, "is_inf", [](const Expr& x) { return equal(unary(Op::abs, x), infinity); }); }},
       {"IsFinite",
        [](Node& n) { return one(n, "is_finite", [](const Expr& x) { return below(unary(Op::abs, x), infinity); }); }},
       {"Add AddV2", add},
-      {"AddN", add_all},
       {"BiasAdd BiasAddV1", bias_add},
-      {"Sub", binary_node<Op::sub>},
-      {"Mul", binary_node<Op::mul>},
-      {"Div RealDiv", binary_node<Op::div>},
       {"FloorDiv", [](Node& n) { return two(n, "div", floor_quotient); }},
       {"TruncateDiv", [](Node& n) { return two(n, "div", truncated_quotient); }},
       {"DivNoNan",
@@ -136,24 +84,14 @@ Operators elementwise_operators() {
        [](Node& n) { return two(n, "mul", [](const Expr& a, const Expr& b) { return zero_where_zero(b, a * b); }); }},
       {"Mod TruncateMod", binary_node<Op::rem>},
       {"FloorMod", [](Node& n) { return two(n, "mod", floor_remainder); }},
-      {"Pow", [](Node& n) { return two(n, "pow", power); }},
       {"SquaredDifference",
        [](Node& n) { return two(n, "square", [](const Expr& a, const Expr& b) { return square(a - b); }); }},
       {"Maximum", binary_node<Op::max>},
       {"Minimum", binary_node<Op::min>},
-      {"LogicalAnd BitwiseAnd", binary_node<Op::bit_and>},
-      {"LogicalOr BitwiseOr", binary_node<Op::bit_or>},
-      {"BitwiseXor", binary_node<Op::bit_xor>},
-      {"Equal", binary_node<Op::eq>},
       {"NotEqual", binary_node<Op::ne>},
-      {"Less", binary_node<Op::lt>},
-      {"LessEqual", binary_node<Op::le>},
-      {"Greater", binary_node<Op::lt, true>},
-      {"GreaterEqual", binary_node<Op::le, true>},
       {"Select SelectV2", select_node},
       {"ClipByValue", clip},
       {"Cast", cast_node},
-      {"Relu", [](Node& n) { return one(n, "relu", relu); }},
       {"Relu6", [](Node& n) { return one(n, "clip", [](const Expr& x) { return clamp(x, 0, 6); }); }},
       {"LeakyRelu",
        [](Node& n) {
@@ -161,10 +99,8 @@ Operators elementwise_operators() {
        }},
       {"Elu", [](Node& n) { return one(n, "elu", [](const Expr& x) { return elu(x, 1); }); }},
       {"Selu", selu},
-      {"Sigmoid", [](Node& n) { return one(n, "sigmoid", sigmoid); }},
-      {"Softplus", [](Node& n) { return one(n, "softplus", softplus); }},
-      {"Softsign", [](Node& n) { return one(n, "softsign", softsign); }},
   };
+  return joined(shared_elementwise_operators<Node>(false), own);
 }
 
 }  // namespace nt::tensorflow

@@ -23,8 +23,7 @@ Values product(Node& node, const char* transpose_first, const char* transpose_se
 }
 
 Values einsum_node(Node& node) {
-  return {einsum(node.graph, node.attribute("equation", Attribute::Kind::text).texts[0],
-                 node.inputs(0, node.input_count()))};
+  return {einsum(node.graph, node.attribute("equation", Attribute::Kind::text).texts[0], node.inputs())};
 }
 
 /// The axes are kept and then dropped by a view, so that a global pooling is the task that it is in an ONNX model.

@@ -151,7 +151,7 @@ Operators shape_operators() {
       {"BroadcastTo", broadcast_to},
       {"Tile", [](Node& n) { return Values{tile(n.graph, n.input(0), n.constant_integers(1))}; }},
       {"Concat ConcatV2", concat_node},
-      {"Pack", [](Node& n) { return Values{stack(n.graph, n.inputs(0, n.input_count()), n.integer("axis", 0))}; }},
+      {"Pack", [](Node& n) { return Values{stack(n.graph, n.inputs(), n.integer("axis", 0))}; }},
       {"Split", split_evenly},
       {"SplitV", split_by_sizes},
       {"Unpack", unpack},

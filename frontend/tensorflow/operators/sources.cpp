@@ -20,14 +20,14 @@ Values constant_node(Node& node) {
   require(stored.problem.empty(), "{}", stored.problem);
   const Array& given = stored.values;
   const int64_t count = element_count(stored.shape), width = byte_size(given.type());
-  if (given.size() == count) return {exact(node.graph, node.graph.constant(given.reshaped(stored.shape)))};
+  if (given.size() == count) return {exact<Value>(node.graph, node.graph.constant(given.reshaped(stored.shape)))};
   require(count <= largest_written_out || given.size() <= 1, "it holds {} values, but its shape is {}", given.size(),
           to_string(stored.shape));
   Array values(given.type(), count <= largest_written_out ? stored.shape : Shape());
   for (int64_t i = 0; i < values.size() && given.size() > 0; ++i) {
     std::memcpy(values.mutable_data() + i * width, given.data() + std::min(i, given.size() - 1) * width, width);
   }
-  return {exact(node.graph, expand(node.graph, node.graph.constant(values), stored.shape))};
+  return {exact<Value>(node.graph, expand(node.graph, node.graph.constant(values), stored.shape))};
 }
 
 Value filled(Node& node, const Shape& shape, double value) {
@@ -60,7 +60,7 @@ Value integers(Node& node, const Shape& shape, const std::vector<int64_t>& value
 
 Values shapes(Node& node) {
   Values outputs;
-  for (const Tensor& x : node.inputs(0, node.input_count())) outputs.push_back(integers(node, {x.rank()}, x.shape));
+  for (const Tensor& x : node.inputs()) outputs.push_back(integers(node, {x.rank()}, x.shape));
   return outputs;
 }
 
