@@ -12,18 +12,19 @@ namespace nt {
 
 BuiltNetwork build_network(const nettune::Network& whole, const nettune::CompileOptions& options) {
   const nettune::Network::State& network = whole.state();
-  const std::vector<WeightedTask>& tasks = network.partition.tasks;
   if (options.jobs < 0) throw InputError("--jobs cannot be negative");
   Builder builder({.jobs = options.jobs});
-  const Knowledge knowledge = gather_knowledge(tasks, options, builder);
-  const Kernels kernels = build_kernels(tasks, knowledge.target, knowledge.log_or_null(), knowledge.wanted, builder);
+  const Knowledge knowledge = gather_knowledge(network, options, builder);
+  const Partition& partition = network.partition(knowledge.target);
+  const Kernels kernels =
+      build_kernels(partition.kernels, knowledge.target, knowledge.log_or_null(), knowledge.wanted, builder);
 
-  const nettune::CompileReport report = describe_kernels(tasks, kernels, knowledge);
+  const nettune::CompileReport report = describe_kernels(partition, kernels, knowledge);
   const auto defaults =
-      std::ranges::count_if(kernels.choices, [](const Choice& choice) { return choice.fallback.has_value(); });
+      std::ranges::count_if(report.tasks, [](const nettune::CompiledTask& task) { return !task.reason.empty(); });
   if (options.strict && defaults > 0) {
     std::string message = fmt::format("{} of {} tasks have no tuned schedule, which --strict forbids{}", defaults,
-                                      tasks.size(), fallback_lines(report.tasks));
+                                      report.tasks.size(), fallback_lines(report.tasks));
     for (const std::string& warning : report.warnings) message += "\n  " + warning;
     throw Failure(message + "\n  tune them first, or leave out --strict");
   }
@@ -37,15 +38,21 @@ BuiltNetwork build_network(const nettune::Network& whole, const nettune::Compile
 void write_network(const nettune::Network::State& network, const Kernels& kernels, const std::string& path) {
   const auto check = [&] { network.weight_files.check_unchanged(); };
   check();  // Reading a mapping past the end of a file that has shrunk would crash.
-  write_model(network.partition, kernels, path, check);
+  write_model(network.partition(kernels.target), kernels, path, check);
 }
 
-nettune::CompileReport describe_kernels(const std::vector<WeightedTask>& tasks, const Kernels& kernels,
+nettune::CompileReport describe_kernels(const Partition& partition, const Kernels& kernels,
                                         const Knowledge& knowledge) {
   nettune::CompileReport report{knowledge.target.name, knowledge.wanted.threads};
+  const std::vector<WeightedTask>& tasks = partition.tasks;
   std::vector<int> record_threads;
   for (size_t i = 0; i < tasks.size(); ++i) {
-    const Choice& choice = kernels.choices[i];
+    // A task counts as tuned only if every kernel with its key is.
+    size_t worst = i;
+    for (size_t other = tasks.size(); other < partition.kernels.size(); ++other) {
+      if (kernels.choices[other].fallback && partition.kernels[other].key == tasks[i].key) worst = other;
+    }
+    const Choice& choice = kernels.choices[worst];
     report.tasks.push_back({static_cast<int>(i), tasks[i].key, tasks[i].task.name,
                             std::string(choice.fallback ? to_string(*choice.fallback) : ""), choice.explanation});
     record_threads.push_back(choice.threads);

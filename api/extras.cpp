@@ -22,11 +22,11 @@ bool is_gpu_target(const std::string& target) { return runtime::names_gpu(target
 int default_threads() { return runtime::default_thread_count(); }
 
 std::vector<nettune::Port> inputs_of(const nettune::Network& network) {
-  return public_ports(network.state().partition.graph.inputs());
+  return public_ports(network.state().flow.graph.inputs());
 }
 
 std::vector<nettune::Port> outputs_of(const nettune::Network& network) {
-  return public_ports(network.state().partition.graph.outputs());
+  return public_ports(network.state().flow.graph.outputs());
 }
 
 }  // namespace nt

@@ -49,9 +49,9 @@ nettune::Network import_network(const std::string& model, const nettune::ImportO
 nettune::Network network_of(std::string source, Graph graph, std::vector<std::string> notes) {
   std::vector<std::string> source_files = std::move(graph.source_files);
   WeightFiles weight_files(source_files);
-  return nettune::Network(std::make_shared<const nettune::Network::State>(
-      nettune::Network::State{std::move(source), std::move(source_files), partition(std::move(graph)), std::move(notes),
-                              std::move(weight_files)}));
+  return nettune::Network(std::shared_ptr<const nettune::Network::State>(
+      new nettune::Network::State{std::move(source), std::move(source_files), prepare(std::move(graph)),
+                                  std::move(notes), std::move(weight_files)}));
 }
 
 nettune::Network import_bytes(std::string_view bytes, const nettune::ImportOptions& options) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "api/network.hpp"
 #include "graph/base/error.hpp"
 #include "opsched/log/ranking.hpp"
 #include "runtime/cpu/machine.hpp"
@@ -35,10 +36,11 @@ Log read_logs_for(const std::vector<WeightedTask>& tasks, const std::vector<std:
   return read_logs(paths, {.keys = keys});
 }
 
-Knowledge gather_knowledge(const std::vector<WeightedTask>& tasks, const nettune::CompileOptions& options,
+Knowledge gather_knowledge(const nettune::Network::State& network, const nettune::CompileOptions& options,
                            Builder& builder) {
   check_thread_count(options.threads);
   Knowledge knowledge{builder.describe_target(options.target, options.precision)};
+  const std::vector<WeightedTask>& tasks = network.partition(knowledge.target).tasks;
   if (!options.logs.empty()) knowledge.log = read_logs_for(tasks, options.logs);
   int threads = knowledge.target.gpu() ? 1 : options.threads;
   if (threads == 0 && knowledge.log)

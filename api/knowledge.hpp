@@ -24,7 +24,7 @@ nettune::TaskStatus public_status(Status status);
 /// Leaves out the records of all other tasks.
 Log read_logs_for(const std::vector<WeightedTask>& tasks, const std::vector<std::string>& paths);
 
-Knowledge gather_knowledge(const std::vector<WeightedTask>& tasks, const nettune::CompileOptions& options,
+Knowledge gather_knowledge(const nettune::Network::State& network, const nettune::CompileOptions& options,
                            Builder& builder);
 
 /// The per-task table as the logs give it.

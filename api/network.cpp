@@ -1,12 +1,37 @@
 #include "api/network.hpp"
 
+#include <fmt/core.h>
+
 #include "api/errors.hpp"
+#include "graph/base/error.hpp"
+
+nt::TargetFacts nt::facts_of(const Target& target) {
+  // No dot_product_types are given, since no code generator uses such an instruction on a tensor's own type.
+  TargetFacts facts{.vector_bytes = target.cpu() ? target.cpu()->vector_bytes : 0};
+  if (target.gpu() && !target.gpu()->has_float64) facts.missing_types = {DType::f64};
+  return facts;
+}
+
+void nt::check_task_id(int id, const std::vector<WeightedTask>& tasks) {
+  if (id >= 0 && id < std::ssize(tasks)) return;
+  throw InputError(
+      fmt::format("there is no task {}: the network has {} task{}, counted from 0\n  nettune tasks lists them", id,
+                  tasks.size(), tasks.size() == 1 ? "" : "s"));
+}
+
+const nt::Partition& nettune::Network::State::partition(const nt::Target& target) const {
+  const nt::TargetFacts facts = nt::facts_of(target);
+  const std::scoped_lock lock(mutex);
+  if (!partitions.contains(facts)) partitions.emplace(facts, nt::partition(flow, facts));
+  return partitions.at(facts);
+}
 
 const std::vector<std::string>& nettune::Network::notes() const { return state_->notes; }
 
 nettune::TaskTable nettune::Network::tasks(const CompileOptions& options) const {
   return nt::with_public_errors([&] {
     nt::Builder builder;
-    return tabulate_tasks(state_->partition.tasks, nt::gather_knowledge(state_->partition.tasks, options, builder));
+    const nt::Knowledge knowledge = nt::gather_knowledge(*state_, options, builder);
+    return tabulate_tasks(state_->partition(knowledge.target).tasks, knowledge);
   });
 }

@@ -1,6 +1,8 @@
 // What stands behind the public Network, and the steps that the API's verbs share.
 #pragma once
 
+#include <mutex>
+
 #include "api/extras.hpp"
 #include "api/knowledge.hpp"
 #include "api/weight_files.hpp"
@@ -8,19 +10,27 @@
 struct nettune::Network::State {
   std::string source;  ///< The path or built-in name, as it was given.
   std::vector<std::string> source_files;
-  nt::Partition partition;
+  nt::Dataflow flow;  ///< After the passes that need no target.
   std::vector<std::string> notes;
   nt::WeightFiles weight_files;
+  mutable std::mutex mutex;  ///< Guards `partitions`.
+  mutable std::map<nt::TargetFacts, nt::Partition> partitions;
+
+  /// The tasks for a target. Targets with the same facts share them, and they are found only once.
+  const nt::Partition& partition(const nt::Target& target) const;
 };
 
 namespace nt {
+
+TargetFacts facts_of(const Target& target);
+/// Throws InputError unless there is a task with this ID.
+void check_task_id(int id, const std::vector<WeightedTask>& tasks);
 
 nettune::Network network_of(std::string source, Graph graph, std::vector<std::string> notes = {});
 
 /// Packs the weights and writes the model file, unless a file of weights has changed since the import.
 void write_network(const nettune::Network::State& network, const Kernels& kernels, const std::string& path);
 
-nettune::CompileReport describe_kernels(const std::vector<WeightedTask>& tasks, const Kernels& kernels,
-                                        const Knowledge& knowledge);
+nettune::CompileReport describe_kernels(const Partition& partition, const Kernels& kernels, const Knowledge& knowledge);
 
 }  // namespace nt

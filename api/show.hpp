@@ -1,4 +1,4 @@
-// Prints one task at some stage of its compilation.
+// Prints the graph, or one task, at some stage of its compilation.
 #pragma once
 
 #include "nettune/nettune.hpp"
@@ -12,8 +12,11 @@ struct Listing {
   std::vector<std::string> warnings, notes;
 };
 
-/// Throws InputError unless `list_task` knows the stage.
+/// Throws InputError unless the stage is "graph" or one that `list_task` knows.
 void check_stage(const std::string& stage);
+/// The whole graph after the named pass. An empty name means the last pass, and "import" means before the first.
+std::string list_graph(const nettune::Network& network, const std::string& last_pass,
+                       const nettune::CompileOptions& options);
 /// The task gets the schedule that `compile` would give it with the same options.
 Listing list_task(const nettune::Network& network, int id, const std::string& stage,
                   const nettune::CompileOptions& options);

@@ -54,10 +54,10 @@ const char* stop_name(Stop stop) {
 }
 
 /// In order of first use, with the weights of equal tasks added up.
-std::vector<WeightedTask> merged_tasks(const std::vector<Network>& networks) {
+std::vector<WeightedTask> merged_tasks(const std::vector<Network>& networks, const Target& target) {
   std::vector<WeightedTask> tasks;
   for (const Network& network : networks) {
-    for (const WeightedTask& task : network.state().partition.tasks) {
+    for (const WeightedTask& task : network.state().partition(target).tasks) {
       const auto equal = std::ranges::find(tasks, task.key, &WeightedTask::key);
       if (equal == tasks.end()) {
         tasks.push_back(task);
@@ -69,18 +69,24 @@ std::vector<WeightedTask> merged_tasks(const std::vector<Network>& networks) {
   return tasks;
 }
 
-void check_options(const std::vector<Network>& networks, size_t task_count, const TuneOptions& options) {
+/// The constants that one run reads. Workers need to know that before they can say what the target is.
+int64_t constant_bytes(const Dataflow& flow) {
+  int64_t bytes = 0;
+  for (const auto& [id, readers] : find_users(flow)) {
+    const Tensor& tensor = flow.graph.tensor(id);
+    if (flow.graph.is_constant(tensor))
+      bytes += std::ssize(readers) * element_count(tensor.shape) * byte_size(tensor.type);
+  }
+  return bytes;
+}
+
+void check_options(const std::vector<Network>& networks, const TuneOptions& options) {
   if (networks.empty()) throw InputError("there is no network to tune");
   if (options.logs.empty()) throw InputError("tuning needs a log to append to");
   check_thread_count(options.threads);
   if (!(options.seconds.value_or(0) >= 0) || !(options.timeout_seconds > 0) || options.trials.value_or(0) < 0 ||
       options.early_stop.value_or(0) < 0 || options.task_early_stop.value_or(0) < 0 || options.jobs < 0) {
     throw InputError("budgets and counts cannot be negative, and the timeout must be above zero");
-  }
-  for (const int id : options.tasks) {
-    if (id >= 0 && id < static_cast<int64_t>(task_count)) continue;
-    throw InputError(
-        fmt::format("there is no task {}: there are {}, counted from 0\n  nettune tasks lists them", id, task_count));
   }
   if (options.output.empty()) return;
   if (networks.size() > 1) {
@@ -122,21 +128,23 @@ double pair_seconds(const std::deque<TunedNetwork>& networks) {
 class TuningRun {
  public:
   TuningRun(const HelperLinks& links, const std::vector<Network>& networks, const TuneOptions& options)
-      : networks_(networks), options_(options), tasks_(merged_tasks(networks)) {
+      : networks_(networks), options_(options) {
     if (links.builder) builder_ = command_of(*links.builder);
     for (const HelperLink& link : links.workers) workers_.push_back(command_of(link));
     for (const std::string& line : options.workers) workers_.push_back(Command::in_shell(line));
-    budget_.expect({compiling_seconds()});
   }
 
   TuneReport run() {
-    check_options(networks_, tasks_.size(), options_);
+    check_options(networks_, options_);
     const SchedulerOptions scheduling = scheduler_options();
     std::vector<std::string> existing = options_.logs;
     if (std::error_code ignored; !fs::exists(existing[0], ignored)) existing.erase(existing.begin());
     Log known = read_logs(existing);
     for (const std::string& warning : known.warnings) warn(warning);
     measurer_ = make_measurer(measurer_options());
+    tasks_ = merged_tasks(networks_, measurer_->target());
+    for (const int id : options_.tasks) check_task_id(id, tasks_);
+    budget_.expect({compiling_seconds()});
     self_test(*measurer_);
     report_.target = measurer_->target().name;
     LogAppender log(options_.logs[0]);
@@ -212,7 +220,7 @@ class TuningRun {
                            .should_stop = [this] { return interrupted() || budget_.for_search() <= 0; },
                            .precision = options_.precision};
     for (const Network& network : networks_) {
-      result.weight_bytes = std::max(result.weight_bytes, weight_bytes(network.state().partition.tasks));
+      result.weight_bytes = std::max(result.weight_bytes, constant_bytes(network.state().flow));
     }
     return result;
   }
@@ -309,12 +317,12 @@ class TuningRun {
     Builder builder({.jobs = options_.jobs});
     for (const Network& network : networks_) {
       const double start = elapsed();
-      const Partition& partition = network.state().partition;
+      const Partition& partition = network.state().partition(knowledge.target);
       const Kernels tuned =
-          build_kernels(partition.tasks, knowledge.target, &*knowledge.log, knowledge.wanted, builder);
+          build_kernels(partition.kernels, knowledge.target, &*knowledge.log, knowledge.wanted, builder);
       if (!options_.output.empty()) {
         write_network(network.state(), tuned, options_.output);
-        report_.compiled = describe_kernels(partition.tasks, tuned, knowledge);
+        report_.compiled = describe_kernels(partition, tuned, knowledge);
         std::erase_if(report_.compiled->warnings,
                       [&](const std::string& warning) { return std::ranges::count(knowledge.log->warnings, warning); });
       }
@@ -343,9 +351,9 @@ class TuningRun {
       if (one.has_only_defaults || interrupted() || seconds > budget_.spare()) continue;
       try {
         const ScratchFolder folder;
-        const Kernels defaults =
-            build_given_kernels(one.network.state().partition.tasks, default_schedules(one.network),
-                                measurer_->target(), measurer_->setting().threads, builder);
+        const Kernels defaults = build_given_kernels(one.network.state().partition(measurer_->target()).kernels,
+                                                     default_schedules(one.network), measurer_->target(),
+                                                     measurer_->setting().threads, builder);
         write_network(one.network.state(), defaults, folder / "default.ntm");
         one.timing.load_defaults(folder / "default.ntm", host_);
       } catch (const std::runtime_error& error) {
@@ -356,7 +364,7 @@ class TuningRun {
 
   std::vector<Schedule> default_schedules(const Network& network) {
     std::vector<Schedule> schedules;
-    for (const WeightedTask& task : network.state().partition.tasks) {
+    for (const WeightedTask& task : network.state().partition(measurer_->target()).kernels) {
       const auto id = std::ranges::find(tasks_, task.key, &WeightedTask::key) - tasks_.begin();
       schedules.push_back(scheduler_->tuners()[id].lesson().default_schedule);
     }
@@ -368,7 +376,7 @@ class TuningRun {
   Command builder_;
   const std::vector<Network>& networks_;
   const TuneOptions& options_;
-  const std::vector<WeightedTask> tasks_;
+  std::vector<WeightedTask> tasks_;
   TimeBudget budget_{options_.seconds, [this] { return elapsed(); }};
   std::unique_ptr<Measurer> measurer_;
   std::optional<TaskScheduler> scheduler_;

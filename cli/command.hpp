@@ -17,7 +17,7 @@ struct Arguments {
   nettune::CompileOptions compile{.logs = {}};
   nettune::TuneOptions tuning;
   RunOptions running;
-  std::string action, stage = "compute";
+  std::string action, stage = "compute", after;
   int task = -1, runs = 0;
   bool json = false, csv = false, profile = false;
 };

@@ -6,18 +6,17 @@
 namespace nt {
 namespace {
 
-/// Refuses a default schedule whose code gave wrong results in a logged trial. Any other such schedule is never chosen.
-void check_not_wrong(const WeightedTask& task, size_t id, const std::string& fingerprint, const Log& log,
-                     const Setting& wanted) {
-  for (const LoggedHistory* history : nearest_histories(log, task.key, wanted)) {
+/// The trial in which exactly this code gave wrong results, or null. Ranking can still favour its schedule, if that is
+/// the default or was right with other scalar parameters.
+const PackedTrial* wrong_result(const std::string& key, const std::string& fingerprint, const Log* log,
+                                const Setting& wanted) {
+  if (log == nullptr) return nullptr;
+  for (const LoggedHistory* history : nearest_histories(*log, key, wanted)) {
     for (const PackedTrial& trial : history->trials) {
-      if (trial.outcome != Outcome::wrong_result || trial.fingerprint != fingerprint) continue;
-      throw Failure(
-          fmt::format("task {} ({}) has only its default schedule, which gave wrong results: {}\n"
-                      "  please report this with the log; compiling without the log uses that schedule anyway",
-                      id, task.task.name, *trial.error));
+      if (trial.outcome == Outcome::wrong_result && trial.fingerprint == fingerprint) return &trial;
     }
   }
+  return nullptr;
 }
 
 }  // namespace
@@ -38,15 +37,20 @@ Kernels build_kernels(const std::vector<WeightedTask>& tasks, const Target& targ
     complete = true;
     for (size_t i = 0; i < tasks.size(); ++i) {
       const std::string& error = kernels.code.kernels[i].error;
-      if (error.empty() && log && kernels.choices[i].fallback) {
-        check_not_wrong(tasks[i], i, kernels.code.kernels[i].fingerprint, *log, wanted);
+      const PackedTrial* wrong =
+          error.empty() ? wrong_result(tasks[i].key, kernels.code.kernels[i].fingerprint, log, wanted) : nullptr;
+      if (error.empty() && !wrong) continue;
+      if (kernels.choices[i].fallback && wrong) {
+        throw Failure(
+            fmt::format("task {} ({}) has only its default schedule, which gave wrong results: {}\n"
+                        "  please report this with the log; compiling without the log uses that schedule anyway",
+                        i, tasks[i].task.name, *wrong->error));
       }
-      if (error.empty()) continue;
       if (kernels.choices[i].fallback) {
         throw Failure(
             fmt::format("cannot build task {} ({}) with its default schedule: {}", i, tasks[i].task.name, error));
       }
-      unbuildable[i][jobs[i].schedule] = error;
+      unbuildable[i][jobs[i].schedule] = wrong ? "it gave wrong results" : error;
       kernels.choices[i] = choose(i);
       complete = false;
     }
@@ -59,9 +63,9 @@ Kernels build_given_kernels(const std::vector<WeightedTask>& tasks, const std::v
   Kernels kernels{target, threads};
   std::vector<BuildJob> jobs;
   for (size_t i = 0; i < tasks.size(); ++i) {
-    kernels.choices.push_back({.schedule = schedules[i],
-                               .plan = std::get<Plan>(ScheduleSpace(tasks[i].task, target).plan(schedules[i])),
-                               .threads = threads});
+    const auto plan = ScheduleSpace(tasks[i].task, target).plan(schedules[i]);
+    if (!std::holds_alternative<Plan>(plan)) throw Failure("a schedule does not apply to " + tasks[i].task.name);
+    kernels.choices.push_back({.schedule = schedules[i], .plan = std::get<Plan>(plan), .threads = threads});
     jobs.push_back({&tasks[i].task, schedules[i]});
   }
   kernels.code = builder.build(jobs, target);

@@ -7,7 +7,7 @@
 
 namespace nt {
 
-/// The code of a network, with an entry for each task.
+/// The code of a network, with an entry for each of Partition::kernels.
 struct Kernels {
   Target target;
   int threads = 1;
@@ -19,7 +19,7 @@ struct Kernels {
 Kernels build_kernels(const std::vector<WeightedTask>& tasks, const Target& target, const Log* log,
                       const Setting& wanted, Builder& builder);
 
-/// With a legal schedule given for each task.
+/// With a schedule given for each task.
 Kernels build_given_kernels(const std::vector<WeightedTask>& tasks, const std::vector<Schedule>& schedules,
                             const Target& target, int threads, Builder& builder);
 

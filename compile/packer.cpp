@@ -23,7 +23,7 @@ void* aligned_start(Array& block) {
 
 Array Packer::pack(const Task& packing, const Array& weights) {
   if (flop_count(packing) < least_compiled_flops || !can_build()) return interpret(packing, {weights});
-  const std::string key = task_key(packing);
+  const std::string key = definition_hash(packing);
   if (!built_.contains(key)) built_.emplace(key, build(packing));
   const Code& code = built_.at(key);
 

@@ -30,8 +30,8 @@ runtime::Manifest describe_model(const Partition& partition, const Kernels& kern
                              .inputs = describe_ports(partition.graph.inputs()),
                              .outputs = describe_ports(partition.graph.outputs()),
                              .precision = kernels.target.precision()};
-  for (size_t i = 0; i < partition.tasks.size(); ++i) {
-    const WeightedTask& task = partition.tasks[i];
+  for (size_t i = 0; i < partition.kernels.size(); ++i) {
+    const WeightedTask& task = partition.kernels[i];
     const Choice& choice = kernels.choices[i];
     manifest.tasks.push_back({task.task.name, task.key, to_string(choice.schedule),
                               std::string(choice.fallback ? to_string(*choice.fallback) : ""), flop_count(task.task),
@@ -49,8 +49,8 @@ class StepWriter {
   }
 
   void add(const Call& call, const Plan& plan, const runtime::KernelInfo& kernel) {
-    const Task& task = partition_.tasks[call.task].task;
-    runtime::Step step{call.task};
+    const Task& task = partition_.kernels[call.kernel].task;
+    runtime::Step step{call.kernel};
     for (const Operand& operand : plan.operands()) {
       step.operands.push_back(read(call.inputs[operand.input], task.inputs[operand.input].tensor, operand));
     }
@@ -102,7 +102,7 @@ class StepWriter {
   }
 
   Location store_constant(int id, const Tensor& as_seen, const Operand& operand) {
-    const auto [entry, is_new] = constants_.try_emplace({id, operand.packing ? task_key(*operand.packing) : ""});
+    const auto [entry, is_new] = constants_.try_emplace({id, operand.packing ? definition_hash(*operand.packing) : ""});
     if (!is_new) return entry->second;
     const Tensor& tensor = partition_.graph.tensor(id);
     ensure(partition_.graph.is_constant(tensor), "a step reads a tensor that no earlier step wrote");
@@ -127,11 +127,12 @@ class StepWriter {
 
 void write_model(const Partition& partition, const Kernels& kernels, const std::string& path,
                  const std::function<void()>& after_weights) {
+  ensure(kernels.choices.size() == partition.kernels.size(), "the kernels are not those of the partition");
   runtime::ModelWriter file(path);
   runtime::Manifest manifest = describe_model(partition, kernels);
   StepWriter steps(partition, file);
   for (const Call& call : partition.calls) {
-    steps.add(call, kernels.choices[call.task].plan, kernels.code.kernels[call.task].info);
+    steps.add(call, kernels.choices[call.kernel].plan, kernels.code.kernels[call.kernel].info);
   }
   steps.finish(manifest);
   if (after_weights) after_weights();

@@ -109,7 +109,8 @@ void Context::check(std::span<const nettune_tensor> inputs, std::span<const nett
 void Context::report_bad_index(const Step& step) const {
   throw Error(NETTUNE_INDEX_OUT_OF_RANGE,
               "a check fails, or an index computed from the inputs is out of range in task " +
-                  std::to_string(step.task) + " (" + model_->manifest().tasks[step.task].name + ")");
+                  std::to_string(model_->manifest().task_id(step.task)) + " (" +
+                  model_->manifest().tasks[step.task].name + ")");
 }
 
 void Context::enqueue(std::span<const nettune_tensor> inputs, std::span<const nettune_tensor> outputs, void* stream) {

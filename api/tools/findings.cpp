@@ -84,8 +84,8 @@ Findings write_report(const nettune::Network& network, const nettune::CompileOpt
                       const std::function<std::string(const Findings&)>& render) {
   check_output(path, network.state(), options.logs);
   Builder builder;
-  const Knowledge knowledge = gather_knowledge(network.state().partition.tasks, options, builder);
-  Findings findings = gather_findings(network.state().partition.tasks, knowledge);
+  const Knowledge knowledge = gather_knowledge(network.state(), options, builder);
+  Findings findings = gather_findings(network.state().partition(knowledge.target).tasks, knowledge);
   runtime::ReplacingFile file(path);
   file.append(render(findings));
   file.commit();

@@ -43,9 +43,12 @@ std::vector<double> time_runs(Runner& runner, size_t runs) {
 
 std::vector<StoredTask> stored_tasks(const runtime::Manifest& manifest) {
   std::vector<StoredTask> tasks;
-  for (const runtime::TaskInfo& task : manifest.tasks)
-    tasks.push_back({static_cast<int>(tasks.size()), task.key, task.name, 0, task.flops, task.fallback, task.schedule});
-  for (const runtime::Step& step : manifest.steps) ++tasks[step.task].weight;
+  for (int entry = 0; entry < std::ssize(manifest.tasks); ++entry) {
+    const runtime::TaskInfo& task = manifest.tasks[entry];
+    if (manifest.task_id(entry) == entry)
+      tasks.push_back({entry, task.key, task.name, 0, task.flops, task.fallback, task.schedule});
+  }
+  for (const runtime::Step& step : manifest.steps) ++tasks.at(manifest.task_id(step.task)).weight;
   return tasks;
 }
 
@@ -60,7 +63,7 @@ std::vector<StoredTask> profile_tasks(Runner& runner, size_t runs) {
   }
   std::vector<StoredTask> tasks = stored_tasks(manifest);
   for (size_t step = 0; step < samples.size(); ++step) {
-    StoredTask& task = tasks[manifest.steps[step].task];
+    StoredTask& task = tasks.at(manifest.task_id(manifest.steps[step].task));
     task.latency_ms += quantile(samples[step], 0.5) / static_cast<double>(task.weight);
   }
   std::ranges::stable_sort(tasks, std::greater{},

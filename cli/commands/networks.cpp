@@ -65,8 +65,15 @@ Output compile_command(const Arguments& arguments) {
 
 Output show_command(const Arguments& arguments) {
   check_stage(arguments.stage);
-  if (arguments.task < 0) throw nettune::InputError("--task is required\n  nettune tasks lists their IDs");
+  const bool whole = arguments.stage == "graph";
+  if (whole == (arguments.task >= 0))
+    throw nettune::InputError("give either --task ID or --stage graph\n  nettune tasks lists the IDs");
+  if (!whole && !arguments.after.empty()) throw nettune::InputError("--after needs --stage graph");
   const nettune::Network network = import_network(arguments);
+  if (whole) {
+    const std::string graph = list_graph(network, arguments.after, compile_options(arguments));
+    return {{{"stage", arguments.stage}, {"text", graph}}, graph};
+  }
   const auto [key, name, text, warnings, notes] =
       list_task(network, arguments.task, arguments.stage, compile_options(arguments));
   tell("warning", warnings);

@@ -26,6 +26,8 @@ std::optional<SlidingWindow> window_of(const Expr& load, const std::vector<Var>&
 
 }  // namespace
 
+std::vector<Expr> Contraction::loads() const { return find_all(reduction, Op::load); }
+
 void Contraction::swap_operands() {
   std::swap(operands[0], operands[1]);
   std::swap(rows, columns);

@@ -38,6 +38,10 @@ struct Contraction {
   std::vector<Var> depth;  ///< Those that are no window's taps.
 
   bool is_product() const { return operands.size() == 2; }
+  /// The number of terms that make one result.
+  int64_t steps() const { return element_count(extents_of(reduction->axes)); }
+  /// The distinct loads in the operands.
+  std::vector<Expr> loads() const;
   /// Exchanges the factors of a product, and with them its rows and columns.
   void swap_operands();
   /// The reduction with other operands.

@@ -69,6 +69,16 @@ std::string Printer::operator()(const Expr& expr) {
   return text + std::exchange(definitions_, {});
 }
 
+std::string Printer::operator()(const Stage& stage) {
+  const std::string axes = declare(stage.axes, "i");
+  return fmt::format("{}[{}] = {}\n", (*this)(stage.tensor), axes, (*this)(stage.body));
+}
+
+std::string declaration(std::string_view role, const Tensor& tensor, const std::string& name) {
+  return fmt::format("{} t{}: {} {}{}\n", role, tensor.id, to_string(tensor.type), to_string(tensor.shape),
+                     name.empty() ? "" : " \"" + name + "\"");
+}
+
 std::string Printer::operand(const Expr& expr) {
   if (uses_[expr->hash] < 2 || expr->args.empty() || expr->op == Op::load) return spell(expr);
   if (const auto found = shared_names_.find(expr->hash); found != shared_names_.end()) return found->second;

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/expr/expr.hpp"
+#include "graph/expr/stage.hpp"
 
 namespace nt {
 
@@ -24,6 +24,8 @@ class Printer {
   std::string operator()(const Tensor& tensor) const;
   /// A large operand that is used more than once is named, and defined in a "where" line after the expression.
   std::string operator()(const Expr& expr);
+  /// A whole line, such as "t2[i0:8] = t0[i0]".
+  std::string operator()(const Stage& stage);
 
  private:
   std::string operand(const Expr& expr);
@@ -36,5 +38,8 @@ class Printer {
   std::map<uint64_t, std::string> shared_names_;
   std::string definitions_;
 };
+
+/// A whole line, such as `input t0: float32 1x3x8x8 "image"`. The name may be empty.
+std::string declaration(std::string_view role, const Tensor& tensor, const std::string& name = "");
 
 }  // namespace nt

@@ -1,5 +1,5 @@
-#include "graph/base/error.hpp"
 #include "graph/expr/rewrite.hpp"
+#include "graph/ops/operands.hpp"
 #include "graph/passes/passes.hpp"
 
 namespace nt {
@@ -8,12 +8,8 @@ namespace {
 /// A constant's definition, if that is smaller than the constant: a single value, or a broadcast.
 std::optional<Stage> compact_definition(const Graph& graph, const Tensor& tensor) {
   const int64_t size = element_count(tensor.shape);
-  if (size == 1) {
-    const Array value = graph.value(tensor);
-    return Stage{tensor, fresh_vars(tensor.shape),
-                 is_float(tensor.type) ? real_constant(tensor.type, value.real(0))
-                                       : integer_constant(tensor.type, value.integer(0))};
-  }
+  if (size == 1)
+    return Stage{tensor, fresh_vars(tensor.shape), ops::broadcast_load(graph, tensor, Indices(tensor.rank()))};
   const Stage* stage = graph.stage(tensor.id);
   if (stage == nullptr || !is_view(*stage)) return std::nullopt;
   if (stage->body->op == Op::load && element_count(stage->body->tensor.shape) >= size) return std::nullopt;
@@ -39,8 +35,7 @@ Expr absorb(const Dataflow& flow, const Expr& body) {
 }  // namespace
 
 void absorb_views(Dataflow& flow) {
-  for (auto& [id, stage] : flow.stages) stage.body = absorb(flow, stage.body);
-  remove_dead_stages(flow);
+  for (const int id : flow.order) flow.stages.at(id).body = absorb(flow, flow.stages.at(id).body);
 }
 
 }  // namespace nt

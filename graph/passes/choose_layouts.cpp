@@ -18,17 +18,16 @@ std::vector<T> permuted(const std::vector<T>& values, const Order& order) {
   return result;
 }
 
-/// The axes along which a contraction's weights change evenly: its output channels.
-std::set<int> weight_axes(const Dataflow& flow, const Stage& stage) {
+/// A contraction's output channels: the axes along which it steps through its weights at a constant stride.
+std::set<int> channel_axes(const Dataflow& flow, const Stage& stage) {
   std::set<int> axes;
-  if (!is_contraction(flow, stage)) return axes;
-  for (const Expr& reduction : reductions_in(stage.body)) {
-    for (const Expr& load : find_all(reduction, Op::load)) {
-      if (!flow.graph.is_constant(load->tensor)) continue;
-      const Index address = flatten(load->indices, load->tensor.shape);
-      for (int d = 0; d < std::ssize(stage.axes); ++d) {
-        if (address.stride(stage.axes[d]).value_or(0) != 0) axes.insert(d);
-      }
+  const std::optional<Contraction> contraction = reusing_contraction(flow, stage);
+  if (!contraction) return axes;
+  for (const Expr& load : contraction->loads()) {
+    if (!flow.graph.is_constant(load->tensor)) continue;
+    const Index address = flatten(load->indices, load->tensor.shape);
+    for (int d = 0; d < std::ssize(stage.axes); ++d) {
+      if (address.stride(stage.axes[d]).value_or(0) != 0) axes.insert(d);
     }
   }
   return axes;
@@ -52,14 +51,15 @@ std::set<int> contiguous_axis(const Dataflow& flow, const Stage& stage) {
 
 void choose_layouts(Dataflow& flow) {
   std::map<int, Order> orders;
-  for (auto& [id, stage] : flow.stages) {
+  for (const int id : flow.order) {
+    LiveStage& stage = flow.stages.at(id);
     stage.body = rewrite(stage.body, [&](const Expr& node) {
       if (node->op != Op::load || !orders.contains(node->tensor.id)) return node;
       const int used = node->tensor.id;
       return load(flow.stages.at(used).tensor, permuted(node->indices, orders[used]), node->args[0]);
     });
     if (stage.is_output) continue;
-    std::set<int> last = weight_axes(flow, stage);
+    std::set<int> last = channel_axes(flow, stage);
     if (last.empty()) last = contiguous_axis(flow, stage);
     Order order(stage.axes.size());
     std::iota(order.begin(), order.end(), 0);

@@ -1,20 +1,32 @@
 #include "graph/passes/dataflow.hpp"
 
-#include <algorithm>
+#include <fmt/format.h>
 
-#include "graph/expr/fragility.hpp"
+#include <algorithm>
+#include <utility>
+
+#include "graph/expr/print.hpp"
 #include "graph/expr/rewrite.hpp"
 
 namespace nt {
 namespace {
 
-/// Reshapes and transposes that do not cancel nest their divisions. Past this many terms a copy is cheaper.
+/// Reshapes and transposes that do not cancel put divisions inside divisions. Once an index has more terms than this,
+/// copying the tensor is cheaper than computing the index.
 constexpr int largest_view_terms = 48;
 
 int term_count(const Index& index) {
   int count = 0;
   for (const Term& term : index.terms()) count += 1 + (term.compound ? term_count(term.compound->operand) : 0);
   return count;
+}
+
+/// Appends the stage to the running order, after whichever of its producers are not there yet.
+void place(Dataflow& flow, int id, std::set<int>& unplaced, const std::map<int, std::vector<int>>& producers) {
+  if (unplaced.erase(id) == 0) return;
+  for (const int used : producers.at(id)) place(flow, used, unplaced, producers);
+  flow.stages.at(id).position = static_cast<int>(flow.order.size());
+  flow.order.push_back(id);
 }
 
 }  // namespace
@@ -30,24 +42,59 @@ Dataflow make_dataflow(Graph graph) {
     outputs.insert(graph.outputs()[i].tensor.id);
   }
   outputs.insert(graph.checks().begin(), graph.checks().end());
-  Dataflow flow{std::move(graph), {}};
+  Dataflow flow{std::move(graph)};
   for (int id = 0; id < flow.graph.size(); ++id) {
     const Stage* stage = flow.graph.stage(id);
     if (stage == nullptr || (flow.graph.is_constant(stage->tensor) && !outputs.contains(id))) continue;
     flow.stages[id] = {*stage, {{id, flow.graph.label(id)}}, outputs.contains(id)};
+    flow.order.push_back(id);
   }
-  remove_dead_stages(flow);
+  settle(flow);
   return flow;
 }
 
-void remove_dead_stages(Dataflow& flow) {
+Tensor add_stage(Dataflow& flow, const std::string& label, const Shape& shape, const ElementFunction& element) {
+  const Tensor tensor = flow.graph.compute(label, shape, element);
+  if (!flow.graph.is_constant(tensor)) flow.stages[tensor.id] = {*flow.graph.stage(tensor.id), {{tensor.id, label}}};
+  return tensor;
+}
+
+void settle(Dataflow& flow) {
+  std::vector<int> pending = flow.order;
+  std::erase_if(pending, [&](int id) { return !flow.stages.at(id).is_output; });
   std::set<int> needed;
-  for (auto entry = flow.stages.rbegin(); entry != flow.stages.rend(); ++entry) {
-    if (entry->second.is_output) needed.insert(entry->first);
-    if (!needed.contains(entry->first)) continue;
-    for (const int id : loaded_tensors(entry->second.body)) needed.insert(id);
+  std::map<int, std::vector<int>> producers;
+  while (!pending.empty()) {
+    const int id = pending.back();
+    pending.pop_back();
+    if (!flow.stages.contains(id) || !needed.insert(id).second) continue;
+    producers[id] = loaded_tensors(flow.stages.at(id).body);
+    pending.insert(pending.end(), producers[id].begin(), producers[id].end());
   }
   std::erase_if(flow.stages, [&](const auto& entry) { return !needed.contains(entry.first); });
+  for (const int id : std::exchange(flow.order, {})) place(flow, id, needed, producers);
+}
+
+std::string to_string(const Dataflow& flow) {
+  std::string text;
+  for (const auto& [name, tensor] : flow.graph.inputs()) text += declaration("input", tensor, name);
+  for (const auto& [id, readers] : find_users(flow)) {
+    if (flow.graph.is_constant(flow.graph.tensor(id))) text += declaration("constant", flow.graph.tensor(id));
+  }
+  for (const int id : flow.order) {
+    const LiveStage& stage = flow.stages.at(id);
+    std::vector<std::string> notes;
+    for (const auto& [source, label] : stage.labels) {
+      if (!label.empty()) notes.push_back(label);
+    }
+    if (stage.is_fragile) notes.emplace_back("fragile");
+    if (stage.task_output != id) notes.push_back(fmt::format("in the task of t{}", stage.task_output));
+    text += fmt::format("\n# {}\n{}", notes.empty() ? "unlabelled" : fmt::to_string(fmt::join(notes, "; ")),
+                        Printer()(stage));
+  }
+  text += "\n";
+  for (const auto& [name, tensor] : flow.graph.outputs()) text += declaration("output", tensor, name);
+  return text;
 }
 
 std::map<int, std::set<int>> find_users(const Dataflow& flow) {
@@ -56,12 +103,6 @@ std::map<int, std::set<int>> find_users(const Dataflow& flow) {
     for (const int used : loaded_tensors(stage.body)) users[used].insert(id);
   }
   return users;
-}
-
-std::set<int> find_fragile_sums(const Dataflow& flow) {
-  std::vector<const Stage*> stages;
-  for (const auto& [id, stage] : flow.stages) stages.push_back(&stage);
-  return find_fragile_sums(stages, [&](const Tensor& tensor) { return flow.graph.is_constant(tensor); });
 }
 
 int index_terms(const Expr& node) {
@@ -86,14 +127,16 @@ double evaluations(const Stage& stage, const Expr& load) {
   return count;
 }
 
-bool is_contraction(const Dataflow& flow, const Stage& stage) {
+std::optional<Contraction> reusing_contraction(const Dataflow& flow, const Stage& stage) {
   const auto read_once = [&](const Expr& load) {
     return !flow.graph.is_constant(load->tensor) &&
            evaluations(stage, load) <= static_cast<double>(element_count(load->tensor.shape));
   };
-  return std::ranges::any_of(reductions_in(stage.body), [&](const Expr& reduction) {
-    return std::ranges::none_of(find_all(reduction, Op::load), read_once);
-  });
+  for (const Expr& reduction : reductions_in(stage.body)) {
+    Contraction found = describe_reduction(stage.axes, reduction);
+    if (std::ranges::none_of(found.loads(), read_once)) return found;
+  }
+  return std::nullopt;
 }
 
 }  // namespace nt

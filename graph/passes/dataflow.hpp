@@ -1,42 +1,67 @@
 // The stages of a graph that run at inference time, in a form that passes can change.
+//
+// A pass may assign to the body of any stage, and may add stages with `add_stage`. It never removes or moves one:
+// after each pass, `settle` drops the stages that nothing reads and puts the new ones in their places.
 #pragma once
 
 #include <map>
 #include <set>
 #include <string>
 
+#include "graph/expr/contraction.hpp"
 #include "graph/graph.hpp"
 
 namespace nt {
 
+/// All that a pass may know of the device. It holds no name, so devices with equal facts get the same tasks.
+struct TargetFacts {
+  int vector_bytes = 0;               ///< Of a SIMD register. It is 0 on a GPU, whose threads take the place of lanes.
+  std::set<DType> dot_product_types;  ///< Types of factors that generated code can multiply and sum in one instruction.
+  std::set<DType> missing_types;      ///< Types that the device cannot hold.
+
+  auto operator<=>(const TargetFacts&) const = default;
+};
+
 struct LiveStage : Stage {
-  std::map<int, std::string> labels;  ///< Of the stages that it was fused from, by id.
+  std::map<int, std::string> labels;  ///< Its own label and those of the stages that were fused into it, by id.
   bool is_output = false;
+  int position = 0;             ///< Its place in Dataflow::order. An id says nothing about when a stage runs.
+  bool is_fragile = false;      ///< Whether its sum is fragile, once find_fragile_sums has run.
+  int task_output = tensor.id;  ///< The last stage of its task. Each stage is a task until group_stages has run.
 };
 
 struct Dataflow {
-  Graph graph;                      ///< Holds the ports and constants. Passes add the constants that they derive.
-  std::map<int, LiveStage> stages;  ///< By tensor id, which is a running order.
+  Graph graph;                        ///< Holds the ports and constants. Passes add the constants that they derive.
+  std::map<int, LiveStage> stages;    ///< By tensor id.
+  std::vector<int> order;             ///< The ids in running order. It does not change while a pass runs.
+  std::optional<TargetFacts> target;  ///< Known to the passes that are listed as needing it.
 };
 
 /// Keeps what the outputs depend on, and gives each output a stage of its own.
 Dataflow make_dataflow(Graph graph);
-void remove_dead_stages(Dataflow& flow);
+/// Defines a new tensor for stages to load, as Graph::compute does. It will be computed just before its first reader,
+/// or when compiling if it depends only on constants.
+Tensor add_stage(Dataflow& flow, const std::string& label, const Shape& shape, const ElementFunction& element);
+/// Drops the stages that no output depends on, and puts each stage after those that it reads.
+void settle(Dataflow& flow);
+/// Throws InternalError, which names the stage, if the stages do not form a network that can run.
+void verify(const Dataflow& flow);
+/// The ports, the constants and the stages in running order, as people read them.
+std::string to_string(const Dataflow& flow);
+
 /// For each tensor, the stages that load it.
 std::map<int, std::set<int>> find_users(const Dataflow& flow);
-
 /// The stages whose sums can meet a step or a singularity, as graph/expr/fragility.hpp explains.
-std::set<int> find_fragile_sums(const Dataflow& flow);
+std::set<int> fragile_sums(const Dataflow& flow);
 
 /// Whether the stage only rearranges or pads another tensor, or is one value.
 bool is_view(const Stage& stage);
-/// The size of a node's own indices, with what their divisions nest.
+/// The number of terms in a node's own indices, including those inside divisions.
 int index_terms(const Expr& node);
-
 /// How many times computing the stage evaluates `load`.
 double evaluations(const Stage& stage, const Expr& load);
-/// Whether the stage is a convolution, matrix product or overlapping window: a reduction that reads its data more
-/// than once, or against weights.
-bool is_contraction(const Dataflow& flow, const Stage& stage);
+/// The stage's first reduction that reuses its data, as a convolution, a matrix product or an overlapping pooling does.
+/// A mean or a softmax's sum reads each element once, so it gives nothing.
+std::optional<Contraction> reusing_contraction(const Dataflow& flow, const Stage& stage);
 
 }  // namespace nt

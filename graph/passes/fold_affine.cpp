@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/expr/contraction.hpp"
 #include "graph/expr/rewrite.hpp"
 #include "graph/passes/constant_parts.hpp"
 #include "graph/passes/passes.hpp"
@@ -9,8 +8,8 @@
 namespace nt {
 namespace {
 
-/// Far above any trained scale or bias. A larger scale could overflow the weights or meet infinities of both signs in
-/// the sum, and a larger offset is there for its rounding.
+/// This is far above any trained scale or bias. Folding a larger scale could overflow the weights. A model that adds a
+/// larger offset usually does so to round its values, which folding would undo.
 constexpr double largest_folded = 1 << 20;
 
 /// An operation of two operands, of which just one is known at compile time.
@@ -76,7 +75,7 @@ Expr fold_step(Graph& graph, const Stage& stage, const Expr& node) {
 }  // namespace
 
 void fold_affine(Dataflow& flow) {
-  const std::set<int> fragile = find_fragile_sums(flow);
+  const std::set<int> fragile = fragile_sums(flow);
   for (auto& entry : flow.stages) {
     if (fragile.contains(entry.first)) continue;
     Stage& stage = entry.second;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "graph/expr/rewrite.hpp"
 #include "graph/passes/passes.hpp"
@@ -8,17 +9,19 @@ namespace {
 
 /// Bounds the time spent in fusing, and the code of one unrolled tile.
 constexpr int64_t largest_fused_nodes = 160;
-/// Each reshape that does not cancel multiplies the terms of an index, and the time of all that follows.
+/// Each reshape that does not cancel multiplies the number of terms in an index, which slows every later step.
 constexpr int largest_fused_terms = 192;
 constexpr int no_anchor = -1;
 
 using Users = std::map<int, std::set<int>>;
 
-/// For each stage, the reduction whose epilogue it can be part of. Where two chains meet, as in a residual sum, the
-/// later one goes on, and the other keeps its own bias and activation.
+/// For each stage, its anchor: the position of the reduction whose epilogue it can be part of. Where the results of two
+/// reductions meet, as in a residual sum, the stage joins the later one. The other keeps its own bias and activation.
 std::map<int, int> find_anchors(const Dataflow& flow, const Users& users) {
   std::map<int, int> anchors;
-  for (const auto& [id, stage] : flow.stages) {
+  for (const int id : flow.order) {
+    const LiveStage& stage = flow.stages.at(id);
+    const auto runs_later = [&](int reader) { return flow.stages.at(reader).position > stage.position; };
     std::pair<bool, int> best{false, no_anchor};
     for (const int used : loaded_tensors(stage.body)) {
       const auto producer = flow.stages.find(used);
@@ -26,9 +29,9 @@ std::map<int, int> find_anchors(const Dataflow& flow, const Users& users) {
       if (element_count(producer->second.tensor.shape) != element_count(stage.tensor.shape)) continue;
       // The last of several readers may yet be the only one, once the others are inlined into it.
       const std::set<int>& readers = users.at(used);
-      if (*readers.rbegin() == id) best = std::max(best, {readers.size() == 1, anchors[used]});
+      if (std::ranges::none_of(readers, runs_later)) best = std::max(best, {readers.size() == 1, anchors[used]});
     }
-    anchors[id] = has_reduction(stage.body) ? id : best.second;
+    anchors[id] = has_reduction(stage.body) ? stage.position : best.second;
   }
   return anchors;
 }
@@ -53,7 +56,7 @@ bool can_inline(const Stage& producer, const Stage& user, const Expr& load) {
   for (size_t d = 0; d < load->indices.size(); ++d) {
     inside = inside && load->indices[d].within(producer.tensor.shape[d]) && !load->indices[d].has_lookup();
   }
-  // Outside its own points a stage's lookups could fail, and a reduction would be wasted.
+  // A padded load evaluates the producer beyond its shape, where a lookup could fail and a reduction is wasted work.
   if (!has_reduction(producer.body)) return inside || !has_lookup(producer.body);
   return inside && !has_reduction(user.body) && !in_lookup(user, load);
 }
@@ -73,15 +76,15 @@ void fuse_stages(Dataflow& flow) {
   Users users = find_users(flow);
   std::map<int, int> anchors = find_anchors(flow, users);
   // Backwards, so that the branches of a diamond such as x × sigmoid(x) have joined by the time that x is reached.
-  for (auto entry = flow.stages.rbegin(); entry != flow.stages.rend(); ++entry) {
-    auto& [id, producer] = *entry;
+  for (const int id : std::views::reverse(flow.order)) {
+    LiveStage& producer = flow.stages.at(id);
     if (producer.is_output || users[id].size() != 1) continue;
     const int user_id = *users[id].begin();
     LiveStage& user = flow.stages.at(user_id);
     const bool free_to_join = anchors[user_id] == no_anchor && !has_reduction(user.body);
     if (anchors[id] != no_anchor && anchors[id] != anchors[user_id] && !free_to_join) continue;
     std::vector<Expr> loads = find_all(user.body, Op::load);
-    std::erase_if(loads, [wanted = id](const Expr& load) { return load->tensor.id != wanted; });
+    std::erase_if(loads, [&](const Expr& load) { return load->tensor.id != id; });
     if (loads.size() != 1 || !can_inline(producer, user, loads[0])) continue;
     const Expr inlined = inline_load(producer, loads[0]);
     if (has_huge_index(inlined)) continue;
@@ -93,7 +96,6 @@ void fuse_stages(Dataflow& flow) {
       users[used].insert(user_id);
     }
   }
-  remove_dead_stages(flow);
 }
 
 }  // namespace nt

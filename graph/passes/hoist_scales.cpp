@@ -1,13 +1,12 @@
 #include <cmath>
 
-#include "graph/expr/contraction.hpp"
 #include "graph/expr/rewrite.hpp"
 #include "graph/passes/passes.hpp"
 
 namespace nt {
 namespace {
 
-/// A scale so far from 1 may be there to keep the products from overflowing.
+/// Whether a scale is within a factor of 1024 of 1. One that is further off may be there to prevent an overflow.
 bool is_mild(double scale) { return std::fabs(std::log2(std::fabs(scale))) <= 10; }
 
 Expr with_scales_hoisted(const Dataflow& flow, const Expr& node) {
@@ -31,12 +30,12 @@ Expr with_scales_hoisted(const Dataflow& flow, const Expr& node) {
 }  // namespace
 
 void hoist_scales(Dataflow& flow) {
-  const std::set<int> fragile = find_fragile_sums(flow);
-  for (auto& [id, stage] : flow.stages) {
+  const std::set<int> fragile = fragile_sums(flow);
+  for (const int id : flow.order) {
+    LiveStage& stage = flow.stages.at(id);
     if (fragile.contains(id)) continue;
     stage.body = rewrite(stage.body, [&](const Expr& node) { return with_scales_hoisted(flow, node); });
   }
-  remove_dead_stages(flow);
 }
 
 }  // namespace nt

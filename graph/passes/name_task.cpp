@@ -1,7 +1,6 @@
 #include <algorithm>
 
-#include "graph/expr/rewrite.hpp"
-#include "graph/passes/passes.hpp"
+#include "graph/passes/partition.hpp"
 
 namespace nt {
 namespace {
@@ -15,12 +14,11 @@ std::string spelled_out_normalisation(const Dataflow& flow, const std::vector<in
   int means = 0;
   for (const int id : group) {
     const LiveStage& stage = flow.stages.at(id);
-    const std::vector<Expr> reductions = reductions_in(stage.body);
-    if (reductions.empty()) continue;
+    const std::optional<Contraction> sum = find_contraction(stage.axes, stage.body);
+    if (!sum) continue;
     const auto is_mean = [](const auto& entry) { return entry.second.starts_with("mean "); };
     if (id == group.back() || std::ranges::none_of(stage.labels, is_mean)) return "";
-    const Expr& term = reductions[0]->args[0];
-    ++(term->op == Op::mul && term->args[0] == term->args[1] ? squares : means);
+    ++(sum->is_product() && sum->operands[0] == sum->operands[1] ? squares : means);
   }
   if (squares != 1 || means > 1) return "";
   return (means == 1 ? "layer_norm " : "rms_norm ") + to_string(flow.graph.tensor(group.back()).shape);

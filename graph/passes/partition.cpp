@@ -3,18 +3,27 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "graph/expr/contraction.hpp"
 #include "graph/expr/rewrite.hpp"
 #include "graph/passes/passes.hpp"
 
 namespace nt {
 namespace {
 
-/// Only Winograd's algorithm changes the terms of a sum, so no other task needs a key of its own for being fragile.
-bool is_dense_convolution(const Task& task) {
-  const std::optional<Contraction> sum = find_contraction(task.stages[0].axes, task.stages[0].body);
-  return task.stages.size() == 1 && sum && sum->is_product() && !sum->windows.empty() && !sum->depth.empty();
-}
+constexpr auto pass_list = std::to_array<Pass>({
+    {"absorb_views", absorb_views},
+    {"recognise_gelu", recognise_gelu},
+    {"hoist_scales", hoist_scales},
+    {"fuse_stages", fuse_stages},
+    {"fold_affine", fold_affine},
+    {"order_operands", order_operands},
+    {"choose_layouts", choose_layouts},
+    {"fold_constants", fold_constants},
+    {"find_fragile_sums", find_fragile_sums},
+    {"group_stages", group_stages},
+    {"pivot_lone_means", pivot_lone_means},
+    {.name = "check_types", .run = check_types, .needs_target = true},
+});
+constexpr size_t prepared_passes = std::ranges::find_if(pass_list, &Pass::needs_target) - pass_list.begin();
 
 /// Renumbers a group's tensors from zero, and notes in `call` which of the graph's they are.
 Task cut_task(const Dataflow& flow, const std::vector<int>& group, Call& call) {
@@ -35,44 +44,69 @@ Task cut_task(const Dataflow& flow, const std::vector<int>& group, Call& call) {
     task.stages.push_back(std::move(stage));
   }
   call.output = group.back();
+  task.fragile = flow.stages.at(call.output).is_fragile && is_dense_convolution(task) && !has_fragile_sum(task);
   return task;
+}
+
+/// Fills in the tasks, and moves the first kernel of each key to the front, where its number is its task's.
+void merge_by_key(Partition& result) {
+  std::unordered_map<std::string, int> by_key;
+  for (const WeightedTask& kernel : result.kernels) {
+    const auto [entry, added] = by_key.emplace(kernel.key, result.tasks.size());
+    if (added) result.tasks.push_back({kernel.task, kernel.key});
+    result.tasks[entry->second].weight += kernel.weight;
+  }
+  std::vector<WeightedTask> kernels(result.tasks.size());
+  std::vector<int> places;
+  for (WeightedTask& kernel : result.kernels) {
+    const int task = by_key[kernel.key];
+    places.push_back(kernels[task].key.empty() ? task : static_cast<int>(kernels.size()));
+    (places.back() == task ? kernels[task] : kernels.emplace_back()) = std::move(kernel);
+  }
+  for (Call& call : result.calls) call.kernel = places[call.kernel];
+  result.kernels = std::move(kernels);
 }
 
 }  // namespace
 
-Partition partition(Graph graph) {
+std::span<const Pass> passes() { return pass_list; }
+
+void run_pass(const Pass& pass, Dataflow& flow) {
+  pass.run(flow);
+  settle(flow);
+}
+
+Dataflow prepare(Graph graph) {
   Dataflow flow = make_dataflow(std::move(graph));
-  absorb_views(flow);
-  recognise_gelu(flow);
-  hoist_scales(flow);
-  fuse_stages(flow);
-  fold_affine(flow);
-  order_operands(flow);
-  choose_layouts(flow);
-  fold_constants(flow);
-  const std::set<int> fragile = find_fragile_sums(flow);
-  const std::vector<std::vector<int>> groups = group_stages(flow);
-  pivot_lone_means(flow, groups);
+  for (const Pass& pass : passes().first(prepared_passes)) run_pass(pass, flow);
+  return flow;
+}
+
+Partition partition(Dataflow prepared, const TargetFacts& target) {
+  prepared.target = target;
+  for (const Pass& pass : passes().subspan(prepared_passes)) run_pass(pass, prepared);
 
   Partition result;
+  std::map<int, std::vector<int>> groups;
   std::unordered_map<std::string, int> by_definition;
-  for (const std::vector<int>& group : groups) {
-    Call call;
-    Task cut = cut_task(flow, group, call);
-    cut.fragile = fragile.contains(call.output) && is_dense_convolution(cut) && !has_fragile_sum(cut);
-    const auto [entry, added] = by_definition.emplace(serialize(cut), result.tasks.size());
+  for (const int id : prepared.order) {
+    const int last = prepared.stages.at(id).task_output;
+    groups[last].push_back(id);
+    if (id != last) continue;
+    Call& call = result.calls.emplace_back();
+    const auto [entry, added] =
+        by_definition.emplace(serialize(cut_task(prepared, groups[id], call)), result.kernels.size());
     if (added) {
-      // Read back, so that this process plans exactly the task that the builder and the log see.
+      // Reading it back makes this process plan exactly the task that the builder and the log see.
       Task task = deserialize_task(entry->first);
-      task.name = name_task(flow, group);
-      std::string key = task_key(task);
-      result.tasks.push_back({std::move(task), std::move(key), 0});
+      task.name = name_task(prepared, groups[id]);
+      result.kernels.push_back({task, task_key(task)});
     }
-    call.task = entry->second;
-    ++result.tasks[call.task].weight;
-    result.calls.push_back(std::move(call));
+    call.kernel = entry->second;
+    ++result.kernels[call.kernel].weight;
   }
-  result.graph = std::move(flow.graph);
+  merge_by_key(result);
+  result.graph = std::move(prepared.graph);
   return result;
 }
 

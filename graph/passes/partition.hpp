@@ -1,17 +1,27 @@
 // The one path from a graph to its tasks, which listing, tuning and compiling all take.
 #pragma once
 
-#include <vector>
+#include <span>
 
-#include "graph/graph.hpp"
+#include "graph/passes/dataflow.hpp"
 #include "graph/task/task.hpp"
 
 namespace nt {
 
-/// One run of a task. Tensors are ids in Partition::graph. They name storage: a task may see one under another
+struct Pass {
+  std::string_view name;
+  void (*run)(Dataflow& flow);
+  bool needs_target = false;  ///< It reads Dataflow::target.
+};
+
+/// All the passes, in the order in which they run.
+std::span<const Pass> passes();
+void run_pass(const Pass& pass, Dataflow& flow);
+
+/// One run of a kernel. Tensors are ids in Partition::graph. They name storage, so a task may see one under another
 /// shape of the same size.
 struct Call {
-  int task = 0;
+  int kernel = 0;
   std::vector<int> inputs;
   int output = 0;
 };
@@ -20,11 +30,23 @@ struct Partition {
   /// Gives the ports, each tensor's size and the constants' values. Every output port that is not empty is the
   /// output of a call of its own: never an input, a constant or another port's tensor. Later calls may read it.
   Graph graph;
-  std::vector<WeightedTask> tasks;  ///< In order of first use. The weights add up to the number of calls.
-  std::vector<Call> calls;          ///< In running order.
+  /// What is tuned: one for each key, in order of first use. The weights add up to the number of calls.
+  std::vector<WeightedTask> tasks;
+  /// What is compiled: the tasks in the same order, and then those that differ from one of them only in their scalar
+  /// parameters. Such a kernel has that task's key, and so its schedule. These weights add up to the same number.
+  std::vector<WeightedTask> kernels;
+  std::vector<Call> calls;  ///< In running order.
 };
 
-/// Folds, fuses, lays out, cuts into tasks and merges equal ones.
-Partition partition(Graph graph);
+/// Runs the passes that come before the first one that needs a target. Importing a model does this much.
+Dataflow prepare(Graph graph);
+/// Runs the remaining passes, cuts the stages into tasks and merges equal ones.
+Partition partition(Dataflow prepared, const TargetFacts& target);
+/// Both steps, for a device that has every type.
+inline Partition partition(Graph graph) { return partition(prepare(std::move(graph)), {}); }
+
+/// Names the task that has these stages by its first main operation and a word for each one fused with it, as in
+/// "conv2d 3x3 1x64x56x56 -> 64 +bias+relu". A chain names its other main operations and leaves out the rest.
+std::string name_task(const Dataflow& flow, const std::vector<int>& group);
 
 }  // namespace nt

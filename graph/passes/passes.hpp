@@ -1,48 +1,55 @@
-// The passes between a graph and its tasks, in the order in which `partition` runs them. All match structure alone.
+// The passes between a graph and its tasks. They match the structure of stages, never an operator's name. The list
+// that runs them is in partition.cpp.
 #pragma once
-
-#include <vector>
 
 #include "graph/passes/dataflow.hpp"
 
 namespace nt {
 
-/// Turns loads of single-valued constants into literals, and absorbs reshapes, transposes, slices, broadcasts and
-/// padding into the indices of their readers.
+/// Moves reshapes, transposes, slices, broadcasts and padding into the indices of their readers, and turns loads of
+/// constants that hold one value into literals.
+///     t[i, j] = x[j, i];  y[i, j] = t[i, j] * c[0]    becomes    y[i, j] = x[j, i] * 0.5
 void absorb_views(Dataflow& flow);
 
 /// Rewrites GELU, exact or in its tanh form, from any spelling into one.
 void recognise_gelu(Dataflow& flow);
 
-/// Moves a literal scale from a factor of a sum of products to its result, which leaves the factor a view. Exporters
-/// write attention with such scales.
+/// Moves a literal scale from a factor of a sum of products to its result. Exporters write attention with such scales.
+///     t[i, k] = q[i, k] * 0.125;  y = sum(k; t[i, k] * x[k, j])    becomes    y = sum(k; q[i, k] * x[k, j]) * 0.125
 void hoist_scales(Dataflow& flow);
 
-/// Inlines each stage whose one reader needs each element once: elementwise chains, and epilogues onto reductions.
+/// Inlines each stage whose one reader needs each element once. That joins chains of element-wise stages, and makes
+/// them the epilogue of the reduction before them.
+///     t[i] = sum(k; x[i, k]);  y[i] = max(t[i], 0)    becomes    y[i] = max(sum(k; x[i, k]), 0)
 void fuse_stages(Dataflow& flow);
 
 /// Moves constant scales after a product with weights into the weights, and joins constant offsets into one bias.
 /// Huge and non-finite ones stay where they are, and so do those after a fragile sum.
+///     (sum(k; x[k] * w[k]) + b) * s + c    becomes    sum(k; x[k] * (w[k] * s)) + (b * s + c)
 void fold_affine(Dataflow& flow);
 
 /// Puts a stage's reduction first in each sum and product, so that x + f(x) and f(x) + x are one task.
 void order_operands(Dataflow& flow);
 
-/// Stores intermediate tensors channels-last.
+/// Reorders the axes of intermediate tensors so that channels come last. The model's own ports keep their layout.
 void choose_layouts(Dataflow& flow);
 
 /// Replaces each part of a stage that depends only on constants by one constant, laid out as the stage walks it.
+///     y[j] = sum(k; x[k] * (w[j, k] * s[j]))    becomes    y[j] = sum(k; x[k] * table[k, j])
 void fold_constants(Dataflow& flow);
 
-/// The stages of each task, producers first, and the tasks in running order. A normalisation's stages stay together,
-/// and so do attention's and those of a chain whose intermediates are better kept in the cache.
-std::vector<std::vector<int>> group_stages(const Dataflow& flow);
+/// Marks the stages that hold a fragile sum. Once the graph is cut, a task cannot see what later tasks do to its sum.
+void find_fragile_sums(Dataflow& flow);
+
+/// Decides which stages form one task. A normalisation's stages stay together, and so do attention's and those of a
+/// chain whose intermediates are better kept in the cache.
+void group_stages(Dataflow& flow);
 
 /// Takes a mean around a pivot if another task subtracts it. Where its own task does, that is left to planning.
-void pivot_lone_means(Dataflow& flow, const std::vector<std::vector<int>>& groups);
+///     m = sum(k; x[k]) / n    becomes    m = sum(k; x[k] - p) / n + p, where p is one of the x
+void pivot_lone_means(Dataflow& flow);
 
-/// The first main operation's description and a word for each one fused with it:
-/// "conv2d 3x3 1x64x56x56 -> 64 +bias+relu". A chain names its other main operations and leaves out the rest.
-std::string name_task(const Dataflow& flow, const std::vector<int>& group);
+/// Throws InputError if a stage loads or computes a type that the device cannot hold.
+void check_types(Dataflow& flow);
 
 }  // namespace nt

@@ -5,12 +5,12 @@
 
 namespace nt {
 
-void pivot_lone_means(Dataflow& flow, const std::vector<std::vector<int>>& groups) {
+void pivot_lone_means(Dataflow& flow) {
   std::map<int, std::set<int>> users = find_users(flow);
-  for (const std::vector<int>& group : groups) {
-    Stage& last = flow.stages.at(group.back());
-    const auto subtracts = [&](int user) { return subtracts_mean(flow.stages.at(user).body, last); };
-    if (std::ranges::any_of(users[group.back()], subtracts)) last.body = around_pivot(last.body);
+  for (const int id : flow.order) {
+    LiveStage& mean = flow.stages.at(id);
+    const auto subtracts = [&](int user) { return subtracts_mean(flow.stages.at(user).body, mean); };
+    if (mean.task_output == id && std::ranges::any_of(users[id], subtracts)) mean.body = around_pivot(mean.body);
   }
 }
 

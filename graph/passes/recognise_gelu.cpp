@@ -11,7 +11,7 @@
 namespace nt {
 namespace {
 
-/// The tanh form with its cube written out takes nine.
+/// The longest usual spelling, the tanh form with its cube written out, takes nine stages.
 constexpr int most_stages = 10;
 /// Allows for constants rounded to float32. The two forms of GELU differ by far more.
 constexpr double tolerance = 1e-6;
@@ -35,7 +35,7 @@ bool same_function(const Expr& a, const Expr& b, const Expr& argument) {
   });
 }
 
-/// The error function's complement as 1 - erf, without its special form for the tail. Anything else stays as it is.
+/// Turns erfc, which has a special formula for large arguments, into plain 1 - erf. Anything else stays as it is.
 Expr plain_form(const Expr& expr) {
   if (expr->op != Op::select || expr->args[0]->op != Op::lt || expr.type() != DType::f32) return expr;
   const Expr& x = expr->args[0]->args[1];
@@ -52,7 +52,9 @@ Expr as_gelu(const Dataflow& flow, Expr body) {
         if (same_function(body, gelu, loads[0])) return gelu;
       }
     }
-    const Expr latest = std::ranges::max(loads, {}, [](const Expr& load) { return load->tensor.id; });
+    const Expr latest = std::ranges::max(loads, {}, [&](const Expr& load) {
+      return flow.stages.contains(load->tensor.id) ? flow.stages.at(load->tensor.id).position : -1;
+    });
     const auto producer = flow.stages.find(latest->tensor.id);
     if (producer == flow.stages.end() || has_lookup(latest)) break;
     body = replace(body, latest, plain_form(inline_load(producer->second, latest)));
@@ -63,14 +65,14 @@ Expr as_gelu(const Dataflow& flow, Expr body) {
 }  // namespace
 
 void recognise_gelu(Dataflow& flow) {
-  for (auto& [id, stage] : flow.stages) {
+  for (const int id : flow.order) {
+    LiveStage& stage = flow.stages.at(id);
     if (stage.body->op != Op::mul && stage.body->op != Op::div) continue;
     if (const Expr gelu = as_gelu(flow, stage.body)) {
       stage.body = gelu;
       stage.labels = {{id, "gelu"}};
     }
   }
-  remove_dead_stages(flow);
 }
 
 }  // namespace nt

@@ -1,4 +1,5 @@
-// The stored definition of a task. Keys hash it, so a change to what an existing task gives here needs a new version.
+// The stored definition of a task, and its key. Logs hold definitions, so every release must read the old ones. Keys
+// may change between releases, as a log's keys are computed again from its definitions when it is read.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -21,7 +22,7 @@ constexpr int definition_version = 1;
 /// Writes an expression as a list of nodes, operands first; a node names its operands by their place in the list.
 class Writer {
  public:
-  explicit Writer(const std::vector<Var>& axes) {
+  Writer(const std::vector<Var>& axes, bool hides_parameters) : hides_parameters_(hides_parameters) {
     for (const Var& axis : axes) number(axis);
   }
 
@@ -63,11 +64,19 @@ class Writer {
     return terms;
   }
 
-  int add(const Expr& expr, List& list) {
+  int add(const Expr& expr, List& list, bool is_structure = false) {
+    if (hides_parameters_ && expr->op == Op::constant && !is_structure) {
+      // Each use gets a node of its own, so that it does not show when two parameters happen to be equal.
+      list.nodes.push_back({{"op", "parameter"}, {"type", to_string(expr.type())}});
+      return static_cast<int>(list.nodes.size()) - 1;
+    }
     if (const auto found = list.places.find(expr); found != list.places.end()) return found->second;
     json node{{"op", to_string(expr->op)}};
     for (const Var& axis : expr->axes) node["axes"].push_back(number(axis));
-    for (const Expr& arg : expr->args) node["args"].push_back(add(arg, list));
+    for (const Expr& arg : expr->args) {
+      const bool is_exponent = expr->op == Op::pow && &arg == &expr->args.back();
+      node["args"].push_back(add(arg, list, is_exponent || expr->op == Op::load));
+    }
     for (const Index& index : expr->indices) node["indices"].push_back(write(index));
     if (expr->op == Op::constant || expr->op == Op::cast || expr->op == Op::bitcast) {
       node["type"] = to_string(expr.type());
@@ -82,6 +91,7 @@ class Writer {
     return list.places[expr] = static_cast<int>(list.nodes.size()) - 1;
   }
 
+  bool hides_parameters_;
   std::map<int64_t, int> numbers_;
   Shape extents_;
 };
@@ -179,21 +189,24 @@ Task read_task(const json& source) {
   return task;
 }
 
-}  // namespace
-
-std::string serialize(const Task& task) {
+std::string write_task(const Task& task, bool for_key) {
   json result{{"version", definition_version}, {"inputs", json::array()}};
   for (const auto& [tensor, constant] : task.inputs) {
     result["inputs"].push_back({{"type", to_string(tensor.type)}, {"shape", tensor.shape}, {"constant", constant}});
   }
   for (const Stage& stage : task.stages) {
-    Writer writer(stage.axes);
+    Writer writer(stage.axes, for_key);
     const json nodes = writer.nodes(stage.body);
     result["stages"].push_back({{"rank", stage.axes.size()}, {"vars", writer.extents()}, {"nodes", nodes}});
   }
-  if (task.fragile) result["fragile"] = true;
+  // Parameters can make a sum fragile, which rules out Winograd's schedules, so the key has to tell.
+  if (task.fragile || (for_key && is_dense_convolution(task) && has_fragile_sum(task))) result["fragile"] = true;
   return result.dump();
 }
+
+}  // namespace
+
+std::string serialize(const Task& task) { return write_task(task, false); }
 
 Task deserialize_task(std::string_view text) {
   try {
@@ -209,6 +222,8 @@ Task deserialize_task(std::string_view text) {
   }
 }
 
-std::string task_key(const Task& task) { return stable_hash(serialize(task)); }
+std::string definition_hash(const Task& task) { return stable_hash(serialize(task)); }
+
+std::string task_key(const Task& task) { return stable_hash(write_task(task, true)); }
 
 }  // namespace nt

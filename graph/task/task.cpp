@@ -2,29 +2,15 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <unordered_set>
 
 #include "graph/base/hash.hpp"
+#include "graph/expr/contraction.hpp"
 #include "graph/expr/fragility.hpp"
 #include "graph/expr/print.hpp"
 #include "graph/expr/rewrite.hpp"
 
 namespace nt {
-namespace {
-
-/// How a load moves as the reduction runs, without any extent.
-std::string access_pattern(const Task& task, const Expr& load, const std::vector<Var>& reduction_axes) {
-  const int id = load->tensor.id;
-  std::string text = id < std::ssize(task.inputs) && task.inputs[id].constant ? "constant" : "data";
-  for (const Index& index : load->indices) {
-    if (std::ranges::none_of(reduction_axes, [&](const Var& axis) { return index.uses(axis); })) continue;
-    text += index.terms().size() == 1 ? " plain" : " window";
-  }
-  return text;
-}
-
-}  // namespace
 
 double flop_count(const Expr& expr) {
   double count = 0;
@@ -50,14 +36,22 @@ double flop_count(const Task& task) {
 }
 
 std::string family_key(const Task& task) {
+  const auto is_constant = [&](int id) { return id < std::ssize(task.inputs) && task.inputs[id].constant; };
   std::string text;
   for (const Stage& stage : task.stages) {
     for (const Expr& reduction : reductions_in(stage.body)) {
-      text += fmt::format("{} of {}:", to_string(reduction->reducer), to_string(reduction->args[0]->op));
-      for (const Expr& load : find_all(reduction, Op::load)) text += access_pattern(task, load, reduction->axes) + ";";
+      const Contraction found = describe_reduction(stage.axes, reduction);
+      text += fmt::format("{} of {} over {} windows and {} other axes:", to_string(reduction->reducer),
+                          to_string(reduction->args[0]->op), found.windows.size(), found.depth.size());
+      for (const Expr& load : found.loads()) text += is_constant(load->tensor.id) ? "constant;" : "data;";
     }
   }
   return stable_hash(text);
+}
+
+bool is_dense_convolution(const Task& task) {
+  const std::optional<Contraction> sum = find_contraction(task.stages[0].axes, task.stages[0].body);
+  return task.stages.size() == 1 && sum && sum->is_product() && !sum->windows.empty() && !sum->depth.empty();
 }
 
 bool has_fragile_sum(const Task& task) {
@@ -77,14 +71,8 @@ int64_t operand_bytes(const Task& task) {
 std::string to_string(const Task& task) {
   Printer print;
   std::string text;
-  for (const auto& [tensor, constant] : task.inputs) {
-    text += fmt::format("{} {}: {} {}\n", constant ? "constant" : "input", print(tensor), to_string(tensor.type),
-                        to_string(tensor.shape));
-  }
-  for (const Stage& stage : task.stages) {
-    const std::string axes = print.declare(stage.axes, "i");
-    text += fmt::format("{}[{}] = {}\n", print(stage.tensor), axes, print(stage.body));
-  }
+  for (const auto& [tensor, constant] : task.inputs) text += declaration(constant ? "constant" : "input", tensor);
+  for (const Stage& stage : task.stages) text += print(stage);
   return text + (task.fragile ? "a later task takes the sum to a step or a singularity\n" : "");
 }
 

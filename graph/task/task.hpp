@@ -17,7 +17,7 @@ struct TaskInput {
 
 /// Tensor ids count through the inputs and then the stages. No tensor of a task is empty.
 struct Task {
-  std::string name;  ///< For people. It is no part of the key.
+  std::string name;  ///< For people. It is not part of the key.
   std::vector<TaskInput> inputs;
   std::vector<Stage> stages;  ///< Producers first. The last one is the output.
   /// A later task takes the result of this one's sum to a step or a singularity, which its own stages cannot show.
@@ -37,11 +37,17 @@ struct WeightedTask {
 std::string serialize(const Task& task);
 /// The inverse of serialize; the name is left empty. Throws InputError.
 Task deserialize_task(std::string_view json);
-/// A hash of the definition.
+/// A hash of the definition. Tasks for which it is equal compute the same function.
+std::string definition_hash(const Task& task);
+/// What logs know a task by: a hash of its definition without the values of its scalar parameters. A literal is a
+/// parameter unless it is an exponent or a load's padding, whose values decide what code and schedules are possible.
+/// So tasks with one key share their schedules, but each is compiled with its own values.
 std::string task_key(const Task& task);
 /// Equal for relatives: tasks whose main reductions differ only in their extents and epilogues.
 std::string family_key(const Task& task);
 
+/// Whether the task is one convolution that sums over channels too, so that Winograd's algorithm may apply to it.
+bool is_dense_convolution(const Task& task);
 /// Whether a sum's result can meet a step or a singularity, in this task or a later one. A schedule must then add up
 /// the very terms that the task has, which Winograd's algorithm does not. See graph/expr/fragility.hpp.
 bool has_fragile_sum(const Task& task);

@@ -21,7 +21,7 @@ NT_JSON_FIELDS(Target, model, triple, features, vector_bytes, vector_registers, 
 
 namespace gpu {
 NT_JSON_FIELDS(Target, api, architecture, features, precision, multiprocessors, block_threads, shared_bytes,
-               thread_registers, block_registers)
+               thread_registers, block_registers, has_float64)
 }  // namespace gpu
 
 void to_json(ExactJson& object, const Target& target) {

@@ -7,6 +7,8 @@
 #include <fstream>
 
 #include "graph/base/error.hpp"
+#include "graph/base/hash.hpp"
+#include "opsched/log/rekey.hpp"
 
 namespace nt {
 namespace {
@@ -147,10 +149,10 @@ class Collector {
   static bool file(const Unreadable&) { return false; }
 
   bool file(const TaskRecord& task) {
-    TaskRecord& known = log_.tasks[task.key].task;
-    if (known.definition == task.definition) return false;
-    known = task;
-    if (options_.keys && !options_.keys->contains(task.key)) unwanted_.insert(task.key);
+    if (!ids_.insert(log_.packer->store(task.key + stable_hash(task.definition))).second) return false;
+    const std::string key = present_key(task);
+    log_.tasks[task.key].task = {key, task.name, task.definition};
+    if (options_.keys && !options_.keys->contains(key)) unwanted_.insert(task.key);
     return true;
   }
 
@@ -194,6 +196,7 @@ Log read_logs(const std::vector<std::string>& paths, const ReadOptions& options)
     log.has_newer_records |= reader.saw_newer();
     if (std::string warning = reader.warning(); !warning.empty()) log.warnings.push_back(std::move(warning));
   }
+  rekey(log);
   for (auto& [key, logged] : log.tasks) {
     for (auto& [setting, history] : logged.histories) history.find_decisive_trials();
   }

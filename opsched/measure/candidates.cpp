@@ -29,7 +29,7 @@ OperandRef CandidateBuilder::describe(const Operand& operand, Batch& batch) {
   if (!operand.packing) return ref;
   Task packing = *operand.packing;
   packing.inputs[0].constant = false;  // So that its own schedule packs nothing.
-  ref.packing_key = task_key(packing);
+  ref.packing_key = definition_hash(packing);
   if (batch.packers.contains(ref.packing_key)) return ref;
   if (const std::scoped_lock lock(packers_mutex_); const Packer* kept = packers_.find(ref.packing_key)) {
     batch.packers[ref.packing_key] = *kept;

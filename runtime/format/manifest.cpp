@@ -98,6 +98,10 @@ int64_t tensor_bytes(int element_bytes, const int64_t* shape, size_t rank) {
 
 int64_t PortInfo::bytes() const { return tensor_bytes(type.bytes, shape.data(), shape.size()); }
 
+int Manifest::task_id(int entry) const {
+  return static_cast<int>(std::ranges::find(tasks, tasks[entry].key, &TaskInfo::key) - tasks.begin());
+}
+
 int64_t Manifest::scratch_bytes() const {
   int64_t bytes = 0;
   for (const TaskInfo& task : tasks) bytes = std::max(bytes, task.kernel.scratch_bytes);

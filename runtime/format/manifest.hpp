@@ -57,6 +57,9 @@ struct Manifest {
   std::vector<Step> steps;
   std::string precision = "fp32";
 
+  /// The ID that users know an entry of `tasks` by. Kernels that differ only in scalar parameters share a key, and
+  /// count as the first entry that has it.
+  int task_id(int entry) const;
   /// What one thread needs.
   int64_t scratch_bytes() const;
 };

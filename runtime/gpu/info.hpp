@@ -24,6 +24,7 @@ struct GpuInfo {
   int block_threads = 1;
   int64_t shared_bytes = 0;  ///< Of one block.
   bool is_cpu = false;
+  bool has_float64 = true;
 };
 
 /// Opens the driver. With no driver or no device it throws an Error that says so.

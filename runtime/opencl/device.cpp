@@ -211,13 +211,15 @@ std::vector<GpuInfo> list_opencl_gpus() {
   std::vector<GpuInfo> devices;
   for (const Handle device : all_devices()) {
     const auto info = loader().device_info;
+    const auto extensions = query<std::string>(info, device, opencl::device_extensions);
     devices.push_back({.index = static_cast<int>(devices.size()),
                        .name = query<std::string>(info, device, opencl::device_name),
                        .architecture = "opencl",
                        .multiprocessors = static_cast<int>(query<uint32_t>(info, device, opencl::compute_units)),
                        .block_threads = static_cast<int>(query<size_t>(info, device, opencl::work_group_size)),
                        .shared_bytes = query<int64_t>(info, device, opencl::local_bytes),
-                       .is_cpu = (query<opencl::Flags>(info, device, opencl::device_type) & opencl::cpu_device) != 0});
+                       .is_cpu = (query<opencl::Flags>(info, device, opencl::device_type) & opencl::cpu_device) != 0,
+                       .has_float64 = extensions.find("cl_khr_fp64") != std::string::npos});
   }
   return devices;
 }

@@ -20,6 +20,7 @@ enum Property : uint32_t {
   float_config = 0x101B,
   local_bytes = 0x1023,
   device_name = 0x102B,
+  device_extensions = 0x1030,
   build_log = 0x1183,
   kernel_work_group_size = 0x11B0,
   started_ns = 0x1282,

@@ -45,8 +45,7 @@ class CommandLine : public ::testing::Test {
 
   Folder folder;
   Array x{DType::f32, {5, 19}};
-  nettune::Network network{
-      std::make_shared<nettune::Network::State>(nettune::Network::State{"", {}, partition(two_layers())})};
+  nettune::Network network = network_of("", two_layers());
   std::string out, err;
 };
 

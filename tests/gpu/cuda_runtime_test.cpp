@@ -29,7 +29,7 @@ class CudaRuntime : public ::testing::Test {
     Builder builder;
     const Target target = builder.describe_target("cuda:sm_80");
     const Partition parts = partition(graph);
-    write_model(parts, build_kernels(parts.tasks, target, nullptr, {target.name}, builder), folder / "m.ntm");
+    write_model(parts, build_kernels(parts.kernels, target, nullptr, {target.name}, builder), folder / "m.ntm");
     ASSERT_EQ(nettune_model_load((folder / "m.ntm").c_str(), &model), NETTUNE_OK) << nettune_last_error();
     ASSERT_EQ(nettune_context_create(model, 0, &context), NETTUNE_OK) << nettune_last_error();
     for (size_t i = 0; i < 2; ++i) nettune_model_input(model, i, nullptr, &inputs[i]);

@@ -44,10 +44,21 @@ TEST(GpuSpace, KeepsWithinTheLimitsOfAnyDevice) {
   }
 }
 
+TEST(GpuSpace, TargetsShareTheirTasksUnlessTheirFactsDiffer) {
+  Graph graph;
+  graph.output("y", graph.input("x", DType::f64, {4}));
+  const nettune::Network network = network_of("", graph);
+  const auto tasks_on = [&](const runtime::GpuInfo& device) {
+    return &network.state().partition({"opencl", gpu::opencl_target(device)});
+  };
+  EXPECT_EQ(tasks_on({.multiprocessors = 2}), tasks_on({.multiprocessors = 80}));
+  EXPECT_THROW(tasks_on({.has_float64 = false}), InputError);
+}
+
 TEST(GpuSpace, GivesEveryConvolutionManySchedules) {
   std::mt19937 random(0);
   const nettune::Network network = nettune::import_model("mobilenet-v2");
-  for (const WeightedTask& entry : network.state().partition.tasks) {
+  for (const WeightedTask& entry : network.state().partition({"opencl", gpu::opencl_target({})}).tasks) {
     const std::vector<Schedule> found =
         random_schedules(ScheduleSpace(entry.task, {"opencl", gpu::opencl_target({})}), 30, random);
     EXPECT_GT(std::set(found.begin(), found.end()).size(), 10) << entry.task.name;
@@ -68,7 +79,7 @@ class Nvrtc : public ::testing::Test {
     std::set<std::string> keys;
     for (std::string name; list >> name;) {
       const nettune::Network network = nettune::import_model(name);
-      for (const WeightedTask& entry : network.state().partition.tasks) {
+      for (const WeightedTask& entry : network.state().partition({"opencl", gpu::opencl_target({})}).tasks) {
         if (keys.insert(entry.key).second) tasks_.push_back(entry);
       }
     }

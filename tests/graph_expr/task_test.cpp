@@ -53,15 +53,34 @@ TEST(Interpreter, ArgmaxTakesTheFirstExtremeAndNanIsOne) {
   EXPECT_EQ(interpret(task, {floats({1, 7, NAN, NAN})}).integer(0), 2);
 }
 
-TEST(TaskKey, FollowsShapesScalarsAndConstantsButNotNames) {
+TEST(TaskKey, FollowsShapesAndConstantsButNotNames) {
   Task renamed = filter(8);
   renamed.name = "other";
   EXPECT_EQ(task_key(renamed), task_key(filter(8)));
-  for (const Task& other : {filter(9), filter(8, 0.5), filter(8, 1, false)}) {
+  for (const Task& other : {filter(9), filter(8, 1, false)}) {
     EXPECT_NE(task_key(other), task_key(filter(8)));
   }
   EXPECT_EQ(family_key(filter(9, 0.5)), family_key(filter(8)));
   EXPECT_NE(family_key(gather()), family_key(filter(8)));
+}
+
+TEST(TaskKey, LeavesOutScalarParametersButNotExponentsOrPadding) {
+  const auto task = [](double scale, double bias, double exponent, double fill) {
+    const Tensor x{0, DType::f32, {4}};
+    const auto literal = [](double value) { return real_constant(DType::f32, value); };
+    const auto element = [&](const Indices& at) {
+      return apply(Op::pow, {load(x, {at[0] - 1}, literal(fill)), literal(exponent)}) * literal(scale) + literal(bias);
+    };
+    return Task{"", {{x}}, {make_stage(1, {6}, element)}};
+  };
+  const Task first = task(0.5, 7, 2, 0);
+  // The later ones have parameters that happen to equal each other, the exponent or the padding.
+  for (const Task& retrained : {task(0.6, -1, 2, 0), task(3, 3, 2, 0), task(2, 0, 2, 0)}) {
+    EXPECT_EQ(task_key(retrained), task_key(first));
+    EXPECT_NE(definition_hash(retrained), definition_hash(first));
+  }
+  EXPECT_NE(task_key(task(0.5, 7, 2.5, 0)), task_key(first));
+  EXPECT_NE(task_key(task(0.5, 7, 2, 1)), task_key(first));
 }
 
 TEST(TaskDefinition, ReadsBackAsItWasWritten) {

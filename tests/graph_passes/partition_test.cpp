@@ -112,9 +112,9 @@ TEST(Partition, GeluIsOneTaskInAnySpellingAndNearMissesAreNot) {
   };
   const WeightedTask gelu =
       convolution_with([](Graph& graph, const Tensor& x) { return ops::map(graph, "gelu", x, ops::gelu); });
-  EXPECT_EQ(spelled(1.41421356).key, gelu.key);
+  EXPECT_EQ(serialize(spelled(1.41421356).task), serialize(gelu.task));
   EXPECT_EQ(spelled(1.41421356).task.name, gelu.task.name);
-  EXPECT_NE(spelled(1.414).key, gelu.key);
+  EXPECT_NE(serialize(spelled(1.414).task), serialize(gelu.task));
 }
 
 TEST(Partition, ASpelledOutLayerNormIsOneKernel) {

@@ -45,12 +45,12 @@ TEST_P(OnArm, DefaultAndRandomSchedulesAgreeWithTheInterpreter) {
     for (int round = 0; round < 4; ++round) {
       std::vector<Schedule> schedules;
       std::string described = "seed " + std::to_string(seed);
-      for (const WeightedTask& entry : parts.tasks) {
+      for (const WeightedTask& entry : parts.kernels) {
         const ScheduleSpace space(entry.task, target);
         schedules.push_back(round == 0 ? space.default_schedule(2) : random_schedule(space, random));
         described += "\n" + to_string(schedules.back());
       }
-      write_model(parts, build_given_kernels(parts.tasks, schedules, target, 2, builder), folder / "m.ntm");
+      write_model(parts, build_given_kernels(parts.kernels, schedules, target, 2, builder), folder / "m.ntm");
       const auto runner = make_runner(folder / "m.ntm", 2, host);
       runner->set_inputs(named);
       runner->run({});

@@ -18,6 +18,7 @@
 #include "tests/support/cropped.hpp"
 #include "tests/support/outliers.hpp"
 #include "tests/support/schedules.hpp"
+#include "tests/support/verified.hpp"
 
 namespace nt {
 namespace {
@@ -305,13 +306,13 @@ TEST_P(RandomGraphs, TasksTogetherComputeWhatTheGraphDoes) {
     for (const Port& port : graph.inputs()) {
       values[port.tensor.id] = inputs.emplace_back(random_array(port.tensor.type, port.tensor.shape, random));
     }
-    const Partition parts = partition(graph);
+    const Partition parts = testing::verified_partition(graph);
     for (const Call& call : parts.calls) {
       std::vector<Array> operands;
       for (const int id : call.inputs) {
         operands.push_back(values.contains(id) ? values[id] : parts.graph.value(parts.graph.tensor(id)));
       }
-      values[call.output] = interpret(parts.tasks[call.task].task, operands);
+      values[call.output] = interpret(parts.kernels[call.kernel].task, operands);
     }
     const Array& actual = values.at(parts.graph.outputs()[0].tensor.id);
     EXPECT_EQ(difference(actual, interpret(graph, inputs)[0], 1e-5), "") << "seed " << seed;

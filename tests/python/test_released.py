@@ -27,12 +27,6 @@ def check_outputs(model, *flags):
         np.testing.assert_allclose(outputs[name], expected[name], atol=1e-5, strict=True)
 
 
-def test_no_task_key_has_changed():
-    for model, keys in json.loads(Path("keys.json").read_text()).items():
-        tasks = json.loads(command("tasks", model, "--json").stdout)["tasks"]
-        assert [task["key"] for task in tasks] == keys.split(), f"old logs would no longer serve {model}"
-
-
 def test_every_record_of_the_log_is_read():
     assert command("log", "merge", "log.jsonl", "-o", "merged.jsonl").stderr == ""
     merged, stored = (
@@ -43,10 +37,22 @@ def test_every_record_of_the_log_is_read():
     assert sum(task["trials"] for task in tasks) == sum(record["kind"] == "trial" for record in stored) > 0
 
 
-def test_the_log_gives_every_task_a_schedule():
-    command("compile", "model.onnx", *OLDEST_X86, "--strict", "-o", "new.ntm")
+def schedules_from(log):
+    command("compile", "model.onnx", "--target", "cpu:x86-64-v2", "--log", log, "--strict", "-o", "new.ntm")
+    return [task["description"] for task in json.loads(command("inspect", "new.ntm", "--json").stdout)["tasks"]]
+
+
+def test_the_log_gives_every_task_a_schedule_and_so_does_its_best_part():
+    command("log", "best", "log.jsonl", "-o", "best.jsonl")
+    assert schedules_from("best.jsonl") == schedules_from("log.jsonl")
     if platform.machine() == "x86_64":
         check_outputs("new.ntm")
+
+
+def test_schedules_are_found_by_definition_whatever_keys_were_stored_and_wherever_the_definitions_are():
+    lines = [json.dumps(record | {"key": "old-" + record["key"]}) + "\n" for record in records("log.jsonl")]
+    Path("renamed.jsonl").write_text("".join(sorted(lines, key=lambda line: '"definition"' in line)))
+    assert schedules_from("renamed.jsonl") == schedules_from("log.jsonl")
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it holds x86 code")

@@ -1,6 +1,5 @@
 """Writes what this release stores into a new folder, for every later release to open: write_released.py FOLDER."""
 
-import json
 import os
 import sys
 from pathlib import Path
@@ -46,10 +45,3 @@ oldest = ("--target", "cpu:x86-64-v2", "--threads", "1", "--log", "log.jsonl")
 command("tune", "model.onnx", *oldest, "--trials", "24", "-o", "x86-64.ntm")
 command("compile", "model.onnx", "--target", "cpu:neoverse-n1", "--threads", "1", "-o", "aarch64.ntm")
 command("compile", "model.onnx", "--target", "opencl", "-o", "opencl.ntm")
-
-built_in = [entry["name"] for entry in json.loads(command("models", "--json").stdout)["models"]]
-keys = {
-    name: " ".join(task["key"] for task in json.loads(command("tasks", name, "--json").stdout)["tasks"])
-    for name in ("model.onnx", *built_in)
-}
-Path("keys.json").write_text(json.dumps(keys, indent=1) + "\n")

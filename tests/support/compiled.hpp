@@ -6,6 +6,7 @@
 #include "compile/compile.hpp"
 #include "runtime/context.hpp"
 #include "tests/support/files.hpp"
+#include "tests/support/verified.hpp"
 
 namespace nt::testing {
 
@@ -18,8 +19,8 @@ inline std::vector<Array> run_compiled(const Graph& graph, const std::vector<Arr
   const Target& target = targets[target_name];
 
   const Folder folder;
-  const Partition parts = partition(graph);
-  write_model(parts, build_kernels(parts.tasks, target, nullptr, {.target = target.name}, builder), folder / "m.ntm");
+  const Partition parts = verified_partition(graph);
+  write_model(parts, build_kernels(parts.kernels, target, nullptr, {.target = target.name}, builder), folder / "m.ntm");
 
   std::vector<Array> outputs;
   for (const Port& port : graph.outputs()) {

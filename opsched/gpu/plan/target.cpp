@@ -18,7 +18,8 @@ Target opencl_target(const std::optional<runtime::GpuInfo>& device) {
       .block_threads = static_cast<int>(std::bit_floor<unsigned>(std::min(info.block_threads, portable.block_threads))),
       .shared_bytes = static_cast<int>(std::min(info.shared_bytes, portable.shared_bytes)),
       .thread_registers = thread_registers,
-      .block_registers = thread_registers * portable.block_threads};
+      .block_registers = thread_registers * portable.block_threads,
+      .has_float64 = info.has_float64};
 }
 
 }  // namespace nt::gpu

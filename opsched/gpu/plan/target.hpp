@@ -26,6 +26,7 @@ struct Target {
   int shared_bytes = 0;
   int thread_registers = 0;
   int block_registers = 0;
+  bool has_float64 = true;
 };
 
 /// Without a device, for any desktop GPU.

@@ -11,7 +11,8 @@ namespace nt {
 using wire::decode, wire::text_of;
 
 namespace runtime {
-NT_JSON_FIELDS(GpuInfo, index, name, architecture, driver, multiprocessors, block_threads, shared_bytes, is_cpu)
+NT_JSON_FIELDS(GpuInfo, index, name, architecture, driver, multiprocessors, block_threads, shared_bytes, is_cpu,
+               has_float64)
 }  // namespace runtime
 
 NT_JSON_FIELDS(WorkerDevice, model, architecture, features, cores, target, machine, cpus, gpu, gpus)
