@@ -5,5 +5,6 @@ add_executable(nettune ${sources})
 nettune_join_folders(nettune)
 target_link_libraries(nettune PRIVATE nettune_tools CLI11::CLI11 nlohmann_json::nlohmann_json)
 add_dependencies(nettune nettune-builder nettune-worker)
-# This code only parses arguments and prints results, and optimising it would take several times as long as compiling it.
-target_compile_options(nettune PRIVATE -O0)
+# This code only parses arguments and prints results, so it gets the optimisation that is quick to compile. With none at
+# all, the linker would use its slow copies of std::string's functions throughout the program.
+target_compile_options(nettune PRIVATE $<$<CONFIG:Release>:-O1>)
