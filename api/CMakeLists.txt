@@ -4,6 +4,6 @@ target_include_directories(nettune_api PUBLIC include)
 # Only the command line uses these two, so neither the shared library nor the Python module needs libzip.
 find_path(LIBZIP_INCLUDE_DIR zip.h REQUIRED)
 find_library(LIBZIP_LIBRARY zip REQUIRED)
-nettune_library(nettune_arrays FOLDERS arrays PUBLIC nettune_task PRIVATE nettune_runtime_core ${LIBZIP_LIBRARY})
+nettune_library(nettune_arrays FOLDERS arrays PUBLIC nettune_task PRIVATE nettune_runtime_core nlohmann_json::nlohmann_json ${LIBZIP_LIBRARY})
 target_include_directories(nettune_arrays SYSTEM PRIVATE ${LIBZIP_INCLUDE_DIR})
 nettune_library(nettune_tools FOLDERS tools PUBLIC nettune_api PRIVATE nettune_arrays nettune_measure nettune_models)

@@ -1,8 +1,8 @@
 #include "api/arrays/npy.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cstring>
+#include <nlohmann/json.hpp>
 
 #include "graph/base/error.hpp"
 
@@ -17,68 +17,34 @@ constexpr std::pair<std::string_view, DType> type_codes[] = {
     {"i2", DType::i16}, {"i4", DType::i32}, {"i8", DType::i64}, {"u1", DType::u8},
     {"u2", DType::u16}, {"u4", DType::u32}, {"u8", DType::u64}, {"b1", DType::boolean}};
 
-/// The header: a Python dictionary with three keys.
-class Header {
- public:
-  Header(std::string what, std::string text) : what_(std::move(what)), text_(std::move(text)) {
-    std::erase(text_, ' ');
-    std::ranges::replace(text_, '"', '\'');
+/// The header is a Python dictionary, which a few changes of spelling turn into JSON. If they do not, it has no keys.
+nlohmann::json parse_header(std::string_view python) {
+  std::string text;
+  for (const char c : python) {
+    const size_t respelled = std::string_view("'()TF").find(c);
+    if ((c == ')' || c == ']' || c == '}') && text.ends_with(',')) text.pop_back();
+    if (c != ' ') text += respelled == std::string_view::npos ? c : "\"[]tf"[respelled];
   }
+  nlohmann::json header = nlohmann::json::parse(text, nullptr, false);
+  return header.is_object() ? std::move(header) : nlohmann::json::object();
+}
 
-  bool is_big_endian() const { return value("descr").starts_with("'>"); }
-
-  bool is_fortran_order() const {
-    const std::string_view order = value("fortran_order");
-    if (!order.starts_with("True") && !order.starts_with("False")) malformed();
-    return order.starts_with("True");
+DType type_named(std::string_view code, const std::string& what) {
+  code.remove_prefix(code.find_first_of("<>|=") == 0 ? 1 : 0);
+  for (const auto& [name, type] : type_codes) {
+    if (code == name) return type;
   }
-
-  DType type() const {
-    std::string_view code = value("descr");
-    if (!code.starts_with('\'')) throw InputError(what_ + " is a structured array, not an array of numbers");
-    code = code.substr(1, code.find('\'', 1) - 1);
-    code.remove_prefix(code.find_first_of("<>|=") == 0 ? 1 : 0);
-    for (const auto& [name, type] : type_codes) {
-      if (code == name) return type;
-    }
-    // NumPy saves the types of ml_dtypes as raw bytes, and bfloat16 is the only one that has two.
-    if (code == "V2") return DType::bf16;
-    if (code == "V1" || code == "f1") {
-      throw InputError(what_ + " holds raw bytes, or a type of 8 bits or fewer from ml_dtypes\n  save it as float32");
-    }
-    if (code.starts_with('O')) {
-      throw InputError(what_ + " holds pickled Python objects, which are never loaded\n  save an array of numbers");
-    }
-    throw InputError(what_ + " has the NumPy type \"" + std::string(code) +
-                     "\"; only floats, integers and booleans are read");
+  // NumPy saves the types of ml_dtypes as raw bytes, and bfloat16 is the only one that has two.
+  if (code == "V2") return DType::bf16;
+  if (code == "V1" || code == "f1") {
+    throw InputError(what + " holds raw bytes, or a type of 8 bits or fewer from ml_dtypes\n  save it as float32");
   }
-
-  Shape shape() const {
-    std::string_view text = value("shape");
-    if (!text.starts_with('(')) malformed();
-    Shape shape;
-    for (text.remove_prefix(1); !text.starts_with(')');) {
-      const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), shape.emplace_back());
-      if (error != std::errc() || shape.back() < 0) malformed();
-      text.remove_prefix(end - text.data());
-      if (text.starts_with(',')) text.remove_prefix(1);
-    }
-    return shape;
+  if (code.starts_with('O')) {
+    throw InputError(what + " holds pickled Python objects, which are never loaded\n  save an array of numbers");
   }
-
- private:
-  [[noreturn]] void malformed() const { throw InputError(what_ + " has a malformed array header"); }
-
-  /// All that follows the key.
-  std::string_view value(const std::string& key) const {
-    const size_t start = text_.find("'" + key + "':");
-    if (start == std::string::npos) malformed();
-    return std::string_view(text_).substr(start + key.size() + 3);
-  }
-
-  std::string what_;
-  std::string text_;
-};
+  throw InputError(what + " has the NumPy type \"" + std::string(code) +
+                   "\"; only floats, integers and booleans are read");
+}
 
 Array from_fortran_order(const Array& columns) {
   Array rows(columns.type(), columns.shape());
@@ -114,21 +80,28 @@ Array read_npy(const std::string& what, uint64_t size, const ByteReader& read) {
   std::string text(claim(header_bytes), '\0');
   read(text.data(), text.size());
 
-  const Header header(what, std::move(text));
-  const DType type = header.type();
+  nlohmann::json header = parse_header(text);
+  const nlohmann::json &code = header["descr"], &extents = header["shape"], &by_columns = header["fortran_order"];
+  if (code.is_array()) throw InputError(what + " is a structured array, not an array of numbers");
+  if (!code.is_string() || !by_columns.is_boolean() || !extents.is_array() ||
+      !std::ranges::all_of(extents, &nlohmann::json::is_number_unsigned)) {
+    throw InputError(what + " has a malformed array header");
+  }
+  const DType type = type_named(code.get<std::string>(), what);
+  const auto shape = extents.get<Shape>();
   const int width = byte_size(type);
-  claim(element_count(header.shape()) * width);
+  claim(element_count(shape) * width);
   if (size != 0) throw InputError(what + " has " + std::to_string(size) + " bytes after the end of its array");
-  Array array(type, header.shape());
+  Array array(type, shape);
   std::byte* data = array.mutable_data();
   read(data, array.byte_count());
-  if (header.is_big_endian()) {
+  if (code.get<std::string>().starts_with('>')) {
     for (int64_t i = 0; i < array.size(); ++i) std::reverse(data + i * width, data + (i + 1) * width);
   }
   if (type == DType::boolean) {
     for (int64_t i = 0; i < array.size(); ++i) data[i] = std::byte{data[i] != std::byte{0}};
   }
-  return header.is_fortran_order() ? from_fortran_order(array) : array;
+  return by_columns.get<bool>() ? from_fortran_order(array) : array;
 }
 
 std::string to_npy(const Array& array) {

@@ -41,6 +41,9 @@ TEST(Arrays, RefusesWhatItCannotReadRightly) {
   EXPECT_TRUE(contains(refusal(npy("<c8", "False", "(1,)", "12345678")), "\"c8\""));
   EXPECT_TRUE(contains(refusal(npy("<f4", "False", "(100000000000,)", "1234")), "truncated"));
   EXPECT_TRUE(contains(refusal(npy("<f4", "False", "(-1,)", "1234")), "malformed"));
+  for (const char* shape : {"(1L,)", "(1.0,)", "1", "((1,),)", "(1,"})
+    EXPECT_TRUE(contains(refusal(npy("<f4", "False", shape, "1234")), "malformed")) << shape;
+  EXPECT_TRUE(contains(refusal(npy("<f4", "0", "(1,)", "1234")), "malformed"));
   EXPECT_TRUE(contains(refusal("1,2,3"), "not a NumPy"));
   std::string archive = to_npz({{"x", Array::of_integers(DType::u8, {4}, {'d', 'a', 't', 'a'})}});
   EXPECT_TRUE(contains(refusal(archive.substr(0, archive.size() - 30)), "truncated"));
