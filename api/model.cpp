@@ -29,7 +29,7 @@ LoadedModel::LoadedModel(const std::string& path, int threads)
 
 LoadedModel::LoadedModel(LoadedModel&&) noexcept = default;
 
-// A session from before a fork is never destroyed, as that would wait for ever for threads that do not exist.
+// The child of a fork never destroys its parent's session, which another thread may have been using at that moment.
 LoadedModel::~LoadedModel() {
   if (session_ && session_->process != getpid()) static_cast<void>(session_.release());
 }

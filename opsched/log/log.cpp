@@ -122,6 +122,9 @@ class FileReader {
     if ((has("\"i\":") && has("\"r\":")) || (has("\"input\":") && has("\"config\":"))) {
       return ": it looks like a TVM log, whose schedules do not carry over\n  name another file with --log";
     }
+    if (first_skipped_ == "[" || first_skipped_.starts_with("[{"))
+      return ": it is a JSON array, and a log has one record on each line\n  if it was one, convert it back with: jq "
+             "-c '.[]'";
     return ": none of its lines is a nettune record";
   }
 
@@ -158,14 +161,15 @@ class Collector {
 
   template <typename Measured>
   bool file(const Measured& record) {
-    if (unwanted_.contains(record.key) || ids_.contains(record.id)) return false;
+    if (unwanted_.contains(record.key)) return false;
+    const auto [id, is_new] = ids_.insert(log_.packer->store(record.id));
+    if (!is_new) return false;
     LoggedTask& logged = log_.tasks[record.key];
     if (logged.task.key.empty()) logged.task.key = record.key;
-    const std::string_view id = *ids_.insert(log_.packer->store(record.id)).first;
     LoggedHistory& history = logged.histories[record.setting];
     if (history.key.empty()) history = {record.key, record.setting};
     if constexpr (std::is_same_v<Measured, Trial>) {
-      history.trials.push_back(log_.packer->pack(record, id));
+      history.trials.push_back(log_.packer->pack(record, *id));
     } else {
       history.decisive.comparisons.push_back(record);
     }

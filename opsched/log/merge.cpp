@@ -67,10 +67,10 @@ void check_nothing_is_lost(const std::vector<std::string>& inputs, const Log& lo
 MergedLog merge_logs(const std::vector<std::string>& inputs, const std::string& output, Keep keep) {
   runtime::ReplacingFile file(output);
   const runtime::Descriptor lock = hold(output);
-  int64_t trials = 0;
+  MergedLog merged;
   std::string pending;
   const auto copy = [&](const ParsedLine& record, std::string_view text) {
-    trials += std::holds_alternative<Trial>(record);
+    merged.trials += std::holds_alternative<Trial>(record);
     (pending += text) += '\n';
     if (pending.size() >= flush_bytes) file.append(std::exchange(pending, {}));
   };
@@ -80,28 +80,33 @@ MergedLog merge_logs(const std::vector<std::string>& inputs, const std::string& 
                              return std::filesystem::is_regular_file(input, ignored);
                            });
   std::vector<std::string> held;
-  const Log log = read_logs(inputs, {.see = [&](const ParsedLine& record, std::string_view text) {
-                              if (keep == Keep::all) copy(record, text);
-                              if (holds_lines) held.emplace_back(text);
-                            }});
+  const auto see = [&](const ParsedLine& record, std::string_view text) {
+    if (keep == Keep::all) copy(record, text);
+    if (holds_lines) held.emplace_back(text);
+  };
+  Log log = read_logs(inputs, {.see = see});
   if (log.has_newer_records) {
     throw InputError(
         "the logs hold records from a newer release of nettune, which rewriting would lose\n"
         "  use that release, or join the logs with cat");
   }
   check_nothing_is_lost(inputs, log, output, keep);
+  merged.tasks = std::ssize(log.tasks);
+  merged.warnings = log.warnings;
 
   if (keep == Keep::bests) {
-    const std::vector<std::string_view> bests = ids_in(log, keep);
+    const std::vector<std::string_view> ids = ids_in(log, keep);
+    const std::set<std::string, std::less<>> bests(ids.begin(), ids.end());
+    log = {};
     const auto copy_best = [&](const ParsedLine& record, std::string_view text) {
-      if (id_of(record).empty() || std::ranges::binary_search(bests, id_of(record))) copy(record, text);
+      if (id_of(record).empty() || bests.contains(id_of(record))) copy(record, text);
     };
     if (!holds_lines) read_logs(inputs, {.see = copy_best});
     for (const std::string& line : held) copy_best(parse_line(line), line);
   }
   file.append(pending);
   file.commit();
-  return {std::ssize(log.tasks), trials, log.warnings};
+  return merged;
 }
 
 }  // namespace nt

@@ -121,6 +121,7 @@ TEST(Log, OtherFilesAreNamedAndNeverWritten) {
   const Folder folder;
   const std::pair<std::string, std::string> cases[] = {{R"({"i": [["conv"]], "r": [[0.1], 0], "v": "v0.6"})", "TVM"},
                                                        {"notes\n", "not a nettune log"},
+                                                       {"[\n  {\n    \"nettune\": 1\n  }\n]\n", "JSON array"},
                                                        {std::string("\xFF\xFE{\0", 4), "UTF-16"}};
   for (const auto& [text, message] : cases) {
     const std::string path = folder.write("other", text);
