@@ -16,7 +16,7 @@ struct Knowledge {
   const Log* log_or_null() const { return log ? &*log : nullptr; }
 };
 
-/// 0 stands for the default.
+/// Throws InputError if the count is out of range. 0 stands for the default.
 void check_thread_count(int threads);
 
 nettune::TaskStatus public_status(Status status);

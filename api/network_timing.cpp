@@ -8,7 +8,7 @@
 namespace nt {
 namespace {
 
-/// After other work, a network needs a few runs to win the caches back, and the shorter it is, the more that shows.
+/// After other work, a network needs a few runs to fill the caches again. That matters most for short networks.
 constexpr double warming_ms = 30;
 constexpr int most_warming_runs = 4;
 /// Smaller differences than these arise even between two loads of one model, from where they lie in memory.

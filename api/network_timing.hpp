@@ -7,7 +7,7 @@
 
 namespace nt {
 
-/// What one timed run takes, with its warming.
+/// The milliseconds that one timed run takes, with the untimed runs that warm the caches before it.
 double warmed_run_ms(double run_ms);
 /// Whether the tuned network lost by more than the timings' noise. A speedup is one pair's default time / tuned time.
 bool is_clearly_slower(double tuned_ms, const std::vector<double>& speedups);

@@ -25,7 +25,7 @@ constexpr double compiling_seconds_per_task = 0.05, compiling_seconds_per_byte =
 /// At the end a task is timed up to three more times.
 constexpr int closing_timings_of_task = 3;
 
-/// A private folder that goes away with its files.
+/// A private temporary folder, which is deleted with its files.
 class ScratchFolder {
  public:
   ScratchFolder() : path_(fs::temp_directory_path() / "nettune-XXXXXX") {
@@ -168,7 +168,7 @@ class TuningRun {
            compiling_seconds_per_byte * static_cast<double>(weight_bytes(tasks_));
   }
 
-  /// A whole run. Tasks that have no time yet are taken to compute as fast as the others.
+  /// The time of a whole run. Tasks that have no time yet are assumed to compute as fast as the others.
   double expected_network_ms() const {
     double ms = 0, timed_flops = 0, flops = 0;
     for (const nettune::TaskSummary& row : report_.table.tasks) {
@@ -263,7 +263,7 @@ class TuningRun {
   /// Settles the finalists, compiles, and times the tasks in turns with the whole networks.
   void finish() {
     scheduler_->for_each_task(&TaskTuner::settle);
-    // A far device may hold only one worker, so there the tasks are done with before the networks are loaded.
+    // A remote device may have room for only one worker, so its tasks are timed before the networks are loaded.
     if (!runs_here()) scheduler_->for_each_task(&TaskTuner::retime);
     if (interrupted()) return;
     std::deque<TunedNetwork> tuned = compile_networks();
@@ -343,7 +343,7 @@ class TuningRun {
     return loaded;
   }
 
-  /// Gives each tuned network its rival, where that differs from it and there is time for it and for one pair.
+  /// Loads each network on default schedules too, if those differ and there is time to time both networks once.
   void load_default_networks(std::deque<TunedNetwork>& tuned) {
     Builder builder({.jobs = options_.jobs});
     for (TunedNetwork& one : tuned) {
@@ -382,7 +382,7 @@ class TuningRun {
   std::optional<TaskScheduler> scheduler_;
   TuneReport report_;
   Host host_;              ///< Of the whole networks, unless they run in this process.
-  bool compiled_ = false;  ///< From then on, no time is kept back.
+  bool compiled_ = false;  ///< Once it is true, no time is reserved for the end of the run.
 };
 
 }  // namespace

@@ -11,7 +11,7 @@ namespace {
 
 /// Each lesson costs up to two trials.
 constexpr size_t most_lessons = 3;
-/// Another target, device or thread count counts as a little less than a doubled extent.
+/// How far apart two equal tasks are in different settings. A doubled extent is a little further, at log 2.
 constexpr double other_setting_distance = 0.5;
 
 struct Relative {
@@ -45,7 +45,7 @@ std::map<std::string, std::vector<Relative>> families_of(const Log& log) {
     try {
       task = deserialize_task(logged.task.definition);
     } catch (const InputError&) {
-      continue;  // A definition that was lost, or is another release's, only costs a warm start.
+      continue;  // Without a readable definition the task cannot be matched with its relatives, so it is skipped.
     }
     for (const auto& [setting, history] : logged.histories) {
       if (const auto lesson = lesson_of(history.decisive))

@@ -17,7 +17,7 @@ constexpr int64_t most_failures_in_a_row = 16;
 /// The trials logged since the last one that was a gain, or since the default's code last changed.
 int64_t trials_since_gain(const LoggedHistory& history);
 
-/// As far as a history tells, with the default patience. Only a search knows that a space is exhausted.
+/// The status that the records imply, with the default patience. It is never `exhausted`, which only a search can tell.
 Status logged_status(const LoggedHistory& history);
 
 }  // namespace nt

@@ -18,7 +18,8 @@ constexpr size_t most_confirmations = 2;
 constexpr double close_ratio = 1.02;
 /// Proposals in a row that bring no new code, after which a space too large to sweep counts as searched.
 constexpr int64_t most_barren_proposals = 96;
-/// Planning them again takes time, and all tasks have to fit in the cost model.
+/// The cost model learns from only this many of a task's logged trials, because each has to be planned again, and the
+/// model needs room for all the tasks.
 constexpr size_t most_resumed_samples = 128;
 
 }  // namespace
@@ -122,7 +123,7 @@ void TaskTuner::run_round(int64_t count) {
   }
   barren_ = observations.empty() ? barren_ + count : 0;
   if (!incumbent_times.empty()) {
-    // Other load only ever adds time, so the quietest round is the truest.
+    // Other load on the machine only ever adds time, so the lowest time is the most accurate.
     default_ms_ = std::min(default_ms_, median(incumbent_times) / relative_);
   }
 
@@ -201,7 +202,7 @@ std::optional<double> TaskTuner::compare(const Trial& trial, const Trial& incumb
   const Measurement measurement = workshop_.lanes.wait_for(
       [&] { return workshop_.measurer.compare(task_, trial.schedule, incumbent.schedule, kind); });
   if (measurement.outcome != Outcome::ok) {
-    // Code that fails only now and then must never be deployed, so the log has to know. No budget pays for it.
+    // Code that fails only now and then must never be deployed, so the failure is logged. It counts against no budget.
     keep(record(trial.schedule, trial.incumbent, measurement));
     --workshop_.trials;
     --workshop_.failed;

@@ -17,7 +17,7 @@ namespace {
 using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
 
 constexpr std::string_view extension = ".npy";
-/// The first day of 1981, which a ZIP date can hold in every time zone.
+/// Every entry gets this date, so that equal arrays give equal bytes. A ZIP date can hold it (1981) in every time zone.
 constexpr time_t entry_time = 347155200;
 /// An archive with no entries, for which libzip would write nothing.
 constexpr std::string_view empty_archive("PK\5\6\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0", 22);

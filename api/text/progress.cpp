@@ -100,7 +100,7 @@ std::string ProgressDisplay::status_line(const nettune::TuneReport& report) cons
 void ProgressDisplay::draw(const nettune::TuneReport& report) {
   winsize size{};
   if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_row == 0 || size.ws_col == 0) size = {24, 80};
-  // A line that wraps, or one that scrolls off the top, could not be erased again.
+  // The text must fit the terminal, since a line that wraps or scrolls off the top could not be erased again.
   const size_t columns = size.ws_col - 1, rows = std::max(size.ws_row - 4, 0);
   std::istringstream lines((rows > 0 ? fitted_table(report.table.tasks, rows, columns) : "") + status_line(report));
   std::string text = lines_drawn_ > 0 ? fmt::format("\r\x1b[{}A", lines_drawn_) : "";

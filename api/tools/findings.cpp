@@ -9,7 +9,7 @@
 namespace nt {
 namespace {
 
-/// A longer silence in the log is taken for a pause between two runs.
+/// A longer gap between two trials is assumed to be a pause between two runs, and does not count as tuning time.
 constexpr double longest_round_seconds = 120;
 
 /// A trial. If its schedule was confirmed, `relative` is that one's time as a share of the default's.

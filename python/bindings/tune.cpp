@@ -10,8 +10,8 @@ namespace {
 
 using nettune::TuneOptions, nettune::TuneReport;
 
-/// Python acts on a signal only between its own instructions, and a round may last seconds. So while this lives,
-/// SIGINT also sets a flag. Only the main thread makes one.
+/// Python acts on a signal only between its own instructions, and a round may last seconds. So while this object
+/// exists, SIGINT also sets a flag that the tuner watches. Only the main thread may make one.
 class InterruptWatch {
  public:
   explicit InterruptWatch(std::atomic<bool>& flag) {
