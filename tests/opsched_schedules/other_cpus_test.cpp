@@ -3,7 +3,7 @@
 
 #include <regex>
 
-#include "api/runner->hpp"
+#include "api/runner.hpp"
 #include "compile/compile.hpp"
 #include "opsched/space/space.hpp"
 #include "tests/opsched_schedules/random_graph.hpp"
