@@ -29,7 +29,6 @@ std::string list_graph(const nettune::Network& network, const std::string& last_
       flow.target = facts_of(Builder().describe_target(options.target, options.precision));
     run_pass(pass, flow);
   }
-  verify(flow);
   return to_string(flow);
 }
 

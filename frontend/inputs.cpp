@@ -41,19 +41,17 @@ const Shape* given_shape(const DeclaredInput& input, const ImportOptions& option
   return options.shapes.contains(input.name) ? &options.shapes.at(input.name) : nullptr;
 }
 
-/// A fixed extent is never overridden: exporters bake it into the constants of later nodes too.
+/// An extent that the model fixes cannot be overridden, because exporters write it into later nodes' constants too.
 void learn_symbols(const DeclaredInput& input, const Shape& shape, const ImportOptions& options, Symbols& symbols) {
-  bool fits = shape.size() == input.shape->size();
-  for (size_t axis = 0; fits && axis < shape.size(); ++axis) {
-    const auto& [extent, symbol] = (*input.shape)[axis];
-    fits = extent < 0 || extent == shape[axis];
+  require(allows(*input.shape, shape), "input \"{}\" cannot have the shape {}: the model declares {}", input.name,
+          to_string(shape), describe(*input.shape));
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const std::string& symbol = (*input.shape)[axis].symbol;
     if (symbol.empty()) continue;
     symbols.try_emplace(symbol, shape[axis]);
     require(!options.dims.contains(symbol) || symbols[symbol] == shape[axis],
             "--shape {}={} disagrees with --dim {}={}", input.name, to_string(shape), symbol, symbols[symbol]);
   }
-  require(fits, "input \"{}\" cannot have the shape {}: the model declares {}", input.name, to_string(shape),
-          describe(*input.shape));
 }
 
 /// What is still open in an input's shape, and the start of the advice; empty if nothing is.
@@ -79,6 +77,11 @@ std::string describe(const std::vector<Dimension>& shape) {
     text += (text.empty() ? "" : ", ") + (extent >= 0 ? std::to_string(extent) : symbol.empty() ? "?" : symbol);
   }
   return "[" + text + "]";
+}
+
+bool allows(const std::vector<Dimension>& declared, const Shape& shape) {
+  return std::ranges::equal(declared, shape,
+                            [](const Dimension& d, int64_t n) { return d.extent < 0 || d.extent == n; });
 }
 
 std::vector<Shape> fix_input_shapes(const std::vector<DeclaredInput>& inputs, const ImportOptions& options) {

@@ -19,6 +19,8 @@ struct Dimension {
 
 /// "[batch, 3, ?]".
 std::string describe(const std::vector<Dimension>& shape);
+/// Whether the shape has the declared rank, and each extent that is fixed.
+bool allows(const std::vector<Dimension>& declared, const Shape& shape);
 
 struct DeclaredInput {
   std::string name;

@@ -1,7 +1,5 @@
 #include "frontend/tensorflow/checks.hpp"
 
-#include <algorithm>
-
 #include "graph/ops/elementwise.hpp"
 
 namespace nt::tensorflow {
@@ -45,10 +43,7 @@ void ensure_shape(Node& node) {
   const OpenShape& wanted = node.attribute("shape", Attribute::Kind::shape).shape;
   if (!wanted || !node.value(0).is_tensor()) return;
   const Shape& shape = node.input(0).shape;
-  const auto fits = [](const Dimension& declared, int64_t extent) {
-    return declared.extent < 0 || declared.extent == extent;
-  };
-  require(std::ranges::equal(*wanted, shape, fits), "the shape {} is not the {} that it asks for", to_string(shape),
+  require(allows(*wanted, shape), "the shape {} is not the {} that it asks for", to_string(shape),
           nt::describe(*wanted));
 }
 

@@ -34,14 +34,10 @@ std::map<const NodeDef*, std::string> checkpoint_keys(const Model& model) {
 
 void require_declared_form(const NodeDef& variable, const Array& values) {
   const auto type = variable.attributes.find("dtype"), shape = variable.attributes.find("shape");
-  bool fits = type == variable.attributes.end() || type->second.integers.empty() ||
-              element_type(type->second.integers[0]) == values.type();
-  if (shape != variable.attributes.end() && shape->second.shape) {
-    fits =
-        fits && std::ranges::equal(*shape->second.shape, values.shape(), [](const Dimension& declared, int64_t extent) {
-          return declared.extent < 0 || declared.extent == extent;
-        });
-  }
+  const bool fits =
+      (type == variable.attributes.end() || type->second.integers.empty() ||
+       element_type(type->second.integers[0]) == values.type()) &&
+      (shape == variable.attributes.end() || !shape->second.shape || allows(*shape->second.shape, values.shape()));
   require(fits,
           "the variable \"{}\" is saved as {} {}, which is not what the graph declares\n"
           "  partitioned variables are not supported; or is the variables folder from another export?",

@@ -44,8 +44,6 @@ Dataflow make_dataflow(Graph graph);
 Tensor add_stage(Dataflow& flow, const std::string& label, const Shape& shape, const ElementFunction& element);
 /// Drops the stages that no output depends on, and puts each stage after those that it reads.
 void settle(Dataflow& flow);
-/// Throws InternalError, which names the stage, if the stages do not form a network that can run.
-void verify(const Dataflow& flow);
 /// The ports, the constants and the stages in running order, as people read them.
 std::string to_string(const Dataflow& flow);
 

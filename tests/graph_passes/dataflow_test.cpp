@@ -10,6 +10,8 @@
 namespace nt {
 namespace {
 
+using testing::verify;
+
 /// x is t0, the stage t1 is x + 1, and the output t2 is the square of t1.
 class TwoStages : public ::testing::Test {
  protected:
