@@ -38,8 +38,8 @@ class WinogradAlgorithm {
   WinogradAlgorithm(const Convolution& conv, int size, const std::vector<Operand>& operands);
 
   int64_t tiles() const { return element_count(grid_); }
-  /// The products with weights in panels of `width`; `operand` becomes those weights. They are stored in bundles
-  /// of `bundled` panels, or that many of the convolution's groups, and within a bundle point by point.
+  /// Gives the stage that multiplies by the weights, and makes `operand` the transformed weights in panels of `width`.
+  /// A bundle of `bundled` panels (or groups, if there are any) is stored together, ordered by the point of the tile.
   PlainStage multiply(Operand& operand, int64_t width, int64_t bundled = 1) const;
 
   PlainStage levels;  ///< The guard, indexed by a row and the tile. winograd_outliers.cpp explains it.

@@ -177,13 +177,13 @@ std::optional<Condition> Evaluator::condition(const Index& index, int64_t extent
 std::optional<Access> Evaluator::locate(const Tensor& tensor, const Indices& indices, const Point& point) {
   const Storage& storage = storage_[tensor.id];
   Access access{.buffer = tensor.id};
-  // Flattened before the point is put in, while the divisions of a joined axis still cancel.
+  // The address is flattened before the point's values are put in, since only then do a joined axis's divisions cancel.
   Index position;
   Index origin;
   for (size_t d = 0; d < indices.size(); ++d) {
     position = position + indices[d] * storage.strides[d];
     if (!storage.origin.empty()) origin = origin + storage.origin[d] * storage.strides[d];
-    // Judged on the stage's own axes: the loops' ranges overshoot wherever there is a tail.
+    // First try the index in terms of the stage's axes. In terms of the loops it would seem to overshoot at every tail.
     if (indices[d].within(tensor.shape[d])) continue;
     const std::optional<Index> index = resolve(indices[d], point);
     if (index && index->within(tensor.shape[d])) continue;

@@ -30,7 +30,7 @@ struct Walk {
   }
 };
 
-/// The numbers of points that an interval can have inside [0, extent). Some may never occur.
+/// How many of an interval's points can lie inside [0, extent), as its start varies. The set may hold more than occurs.
 std::set<int64_t> possible_counts(const Interval& interval, int64_t extent) {
   int64_t step = 0;
   for (const Term& term : interval.start.terms()) step = std::gcd(step, term.coefficient);

@@ -12,7 +12,7 @@ constexpr int64_t ahead_bytes = 4096;
 /// A longer burst of prefetches only stalls the core.
 constexpr int64_t most_lines_at_once = 64;
 
-/// One of several occasions over which a run of prefetches is spread.
+/// Prefetches are spread over the trips of some loops. This says which trip it is, and out of how many.
 struct Turn {
   Index number;
   int64_t count = 1;
@@ -84,7 +84,7 @@ void prefetch(const TileContext& tile, const Expr& reduction, const Point& corne
     }
   }
   if (!tile.stage.prefetch_rows) return;
-  // Of a window's lines only the last is new.
+  // The next tile's window overlaps this one's, so only its last line needs fetching.
   if (reduction->axes.size() > 1) start.bindings[corner.bindings.size()].second = reduction->axes[0].extent - 1;
   for (const Expr& load : find_all(tile.stage.body, Op::load)) {
     prefetch_next_rows(tile, load->tensor, load->indices, start, turn);

@@ -14,7 +14,7 @@ using Kind = Instruction::Kind;
 /// usual products, whose tiles have no registers to spare.
 constexpr int64_t longest_plain_sum = 8192;
 
-/// The loads whose padding makes the whole term the identity, so that it can be skipped.
+/// The loads whose padding makes a term leave the result as it is, as a factor of zero does. Such terms are skipped.
 std::vector<Expr> silencing_loads(const Expr& reduction) {
   const Expr& term = reduction->args[0];
   if (gives_position(reduction->reducer) || has_lookup(term)) return {};
@@ -148,7 +148,8 @@ class ReductionLowering {
     return point;
   }
 
-  /// Border tests that `outer` decides alike for the whole tile. Branching on them keeps them out of inner loops.
+  /// The tests for padding that the loops so far (`outer`) decide, with one answer for the whole tile. A branch on them
+  /// keeps them out of the inner loops.
   std::vector<Condition> shared_borders(const Indices& outer) const {
     std::vector<Condition> borders;
     for (const Expr& load : silencing_loads(reduction_)) {
@@ -192,7 +193,8 @@ class ReductionLowering {
     if (axis.extent % stride != 0) straight(outer, trips * stride, axis.extent % stride);
   }
 
-  /// Takes `count` steps from `first` along the axis after `outer` (if count is not 0), and all of the axes after it.
+  /// Emits straight code for the axes that `outer` has no value for. Unless `count` is 0, the first of them takes only
+  /// that many steps, from `first`.
   void straight(const Indices& outer, const Index& first, int64_t count) {
     if (across_lanes_) return straight_across_lanes(outer, first, count);
     std::vector<Indices> steps{outer};

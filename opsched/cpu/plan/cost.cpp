@@ -99,7 +99,7 @@ void add_weight_reuse(const StagePlan& stage, const Footprints& footprints, int 
   }
   cost.fetching_share = turns / reuse;
   if (stage.prefetch == Prefetch::none) return;
-  // A turn's share of each stream is less than a line, and takes a whole prefetch.
+  // Spread over several tiles, each tile fetches less than a line of each stream, and still spends a whole prefetch.
   const double repeated = turns > 1 ? static_cast<double>(stage.weight_streams) : 1;
   cost.prefetched_lines += repeated * cost.repeats * footprints.bytes(weights) * reuse / turns / line_bytes;
 }
@@ -157,7 +157,7 @@ void add_traffic(const Plan& plan, const StagePlan& stage, const Target& target,
   }
 }
 
-/// The work items of a phase, and its time over that of an even share among the threads.
+/// The number of a phase's work items, and how many times longer it takes than if the threads shared them evenly.
 std::pair<double, double> balance(const StagePlan& stage, int threads) {
   double items = 1;
   double whole_items = 1;

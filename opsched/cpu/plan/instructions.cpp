@@ -58,7 +58,7 @@ double instructions_for(const ExprNode& node) {
   }
 }
 
-/// Bit a is set if a value changes along axis a, so that the tile needs one for each step along it.
+/// Bit a is set if a value changes along axis a. The tile then computes that value once for each step along the axis.
 using AxisSet = uint64_t;
 
 struct Work {
@@ -122,8 +122,8 @@ class Counter {
     return cost;
   }
 
-  /// A vector that unrolled taps have in common is loaded once. A broadcast is too, but it waits long for its next use,
-  /// on the stack.
+  /// Scales a load's cost where unrolled taps share it. A shared vector is simply loaded once. A shared broadcast is
+  /// too, but is spilled to the stack until its next use.
   double sharing_cost(const Expr& load) const {
     const double unshared = unshared_loads(load);
     return slides_ ? unshared : 1 + spilled_broadcast * (1 - unshared);

@@ -10,7 +10,7 @@
 namespace nt::cpu {
 namespace {
 
-/// Independent chains of a light stage: rows of a reduction along memory, or else vectors.
+/// A light stage is one that gets no register tiling. It computes this many rows or vectors at once, to hide latency.
 constexpr int64_t light_unroll = 4;
 
 std::string prefix_of(size_t stage) { return "s" + std::to_string(stage) + "."; }
@@ -24,7 +24,7 @@ Knobs knobs_of(const Knobs& all, size_t stage) {
   return own;
 }
 
-/// Gives the stages the ids of their places.
+/// Makes each stage's tensor id match its position in the plan again, after copies have been put between them.
 void renumber(Plan& plan) {
   std::map<int, int> ids;
   for (StagePlan& stage : plan.stages) {
@@ -65,7 +65,7 @@ class ChainSketch final : public Sketch {
         for (const auto& [name, value] : guess) guesses.back()[prefix_of(s) + name] = value;
       }
     }
-    // A tile that runs across the ends of rows makes blocks costly, so descent has to change both at once.
+    // With `flat` set, more blocks only cost time, so descent finds them only if it changes both knobs at once.
     for (const int64_t parts : {4, 8, 16})
       guesses.push_back({{prefix_of(tilings_.size() - 1) + "flat", 0}, {"row_parts", parts}});
     return guesses;

@@ -15,10 +15,11 @@ namespace {
 
 constexpr int64_t most_vectors = 8;
 constexpr int64_t most_height = 4;
-/// Multiply-adds in one trip of the reduction loop. More only take longer to compile, and miss the decoded cache.
+/// The most multiply-adds in one trip of the reduction's loop. More compile slowly, and overflow the cache of decoded
+/// instructions.
 constexpr int64_t largest_loop_body = 320;
 constexpr size_t most_copies = 2;
-/// With fewer steps than this in a part of the reduction, storing its result costs more than the cache gains.
+/// A part of a split reduction has at least this many steps. With fewer, storing its result costs more than is gained.
 constexpr int64_t shallowest_part = 256;
 /// Shorter axes than this are windows or colour channels: unrolled whole or not at all.
 constexpr int64_t long_axis = 8;
@@ -69,7 +70,7 @@ Tiling::Form Tiling::find_parts(const PlainPlan& plan, const PlainStage& stage, 
   };
   Form form{stage, reduction, choose_vector_axis(stage, target, reuse)};
   if (form.columns < 0) return form;
-  // Rows are best an axis along which some vector operand stands still.
+  // The best axis for rows is one that some vector operand does not use, since all rows then share that vector.
   const auto shares = [&](int a) {
     return std::ranges::any_of(
         loads, [&](const Expr& load) { return uses(load, stage.axes[form.columns]) && !uses(load, stage.axes[a]); });

@@ -23,13 +23,13 @@ std::variant<int, Refusal> add_blocks(Tiled& tiled, int64_t row_parts, int64_t c
 
 class Tiling {
  public:
-  /// Nothing unless the stage has one reduction and an axis for vectors. A stage that may be computed in parts keeps
-  /// its axes.
+  /// Gives nothing unless the stage has one reduction and an axis for vectors. Set `keep_axes` for a producer: its host
+  /// asks for a box of it, so its axes must not be joined.
   static std::optional<Tiling> match(const PlainPlan& plan, const PlainStage& stage, const Target& target,
                                      bool keep_axes);
 
   std::vector<Knob> knobs() const;
-  /// The first is legal.
+  /// The first guess is always legal.
   std::vector<Knobs> guesses() const;
   /// The most parts that rows and columns can be cut into.
   int64_t most_row_parts() const;
@@ -59,9 +59,10 @@ class Tiling {
 
   Target target_;
   int lanes_ = 1;
-  /// Later forms run the tile across the ends of rows, which suits an image narrower than a good tile.
+  /// The knob `flat` picks one. Each later form joins two more axes, so that a tile runs on from one image row into the
+  /// next. That suits an image that is narrower than a good tile.
   std::vector<Form> forms_;
-  // Places among the reduction's loads, which are in the same order in every form.
+  // Which of the reduction's loads are packed, and which may be copied, by their number. It is the same in every form.
   std::vector<size_t> packed_;
   std::vector<size_t> copied_;
 };

@@ -14,7 +14,7 @@ namespace nt::cpu {
 namespace {
 
 constexpr int64_t most_product_vectors = 6;
-/// With a larger one, a tile that saves any arithmetic is too large.
+/// With a larger stride, a tile that saved any arithmetic would be too large.
 constexpr int64_t largest_stride = 2;
 constexpr int64_t most_panels = 12;
 /// A short last bundle of panels is stored whole. This is the most that it may add to the weights.
@@ -117,7 +117,8 @@ class WinogradSketch final : public Sketch {
                     {channels, block_step(columns_, bundle, knobs.at("column_parts")), true},
                     {channels, bundle}};
     product.place = Place{output_stage, 3};
-    // With few tiles the threads share out the weights instead, and then all need every transformed tile.
+    // With few tiles, the threads divide the weights between them. Each then needs all tiles, so those are transformed
+    // first.
     if (knobs.at("transform_first") != 0) {
       input.loops = {{tiles, 1, true}};
     } else {
@@ -131,7 +132,8 @@ class WinogradSketch final : public Sketch {
     add_tile_loops(levels);
     add_tile_loops(input);
     add_tile_loops(output);
-    // One point's inputs serve all the panels of a bundle, and so stay in the cache where all points' would not.
+    // The loops over a tile's points go outside. One point's inputs then stay in the cache for all the panels of a
+    // bundle.
     for (int a = 0; a < product.vector_axis; ++a) {
       if (a != tiles) product.loops.push_back({a, 1});
     }

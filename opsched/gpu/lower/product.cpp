@@ -151,7 +151,8 @@ class ProductLowering {
             {Store{in_tile(s, buffer, point, term), cast(tiling_.tile_type(), load(fetched_[s], slot)), lane}});
       });
       builder_.barrier();
-      // The remainder changes nothing, and keeps the step's range from calling for guards.
+      // The remainder never changes the value. It shows the range analysis that the step is in range, which saves
+      // guards.
       builder_.when(in_range(step + 1, steps), [&] { fetch(corner, (step + 1) % steps); });
       tiling_.uses_tensor_cores() ? multiply_fragments(buffer) : multiply_points(buffer);
       if (tiling_.buffers == 1 && steps > 1) builder_.barrier();

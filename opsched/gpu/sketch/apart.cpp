@@ -20,7 +20,7 @@ int64_t term_count(const StagePlan& stage) {
   return reduction ? reduction->axes[0].extent : 0;
 }
 
-/// Its rows are already set: they are the points of a transform's tile.
+/// Whether the stage is one of Winograd's transforms. Those come with their rows set, to the points of a tile.
 bool is_transform(const StagePlan& stage) { return stage.points() && stage.points()->rows > 1; }
 
 std::vector<Knob> point_knobs(const StagePlan& stage, const Target& gpu) {
@@ -28,7 +28,7 @@ std::vector<Knob> point_knobs(const StagePlan& stage, const Target& gpu) {
   std::vector<Knob> knobs{{"threads", up_to(gpu.block_threads, {std::min(32, gpu.block_threads), 64, 128, 256, 512})}};
   if (gpu.block_threads < 32) knobs[0].values.resize(1);
   if (is_transform(stage)) return knobs;
-  // The points past an axis's end are computed and dropped, which a lookup there would report.
+  // A tile computes points past an axis's end and drops them. A lookup there would report an error, so it gets one row.
   const bool looks_up = has_lookup(stage.body);
   knobs.push_back({"point_rows", up_to(looks_up ? 1 : stage.axes[1].extent, {1, 2, 4, 7, 8})});
   knobs.push_back({"lanes", up_to(stage.points()->lanes, {1, 2, 4})});

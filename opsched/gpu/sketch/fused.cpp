@@ -19,7 +19,8 @@ std::vector<Expr> inner_loads(const PlainPlan& plan, const PlainStage& stage) {
   return loads;
 }
 
-/// For each stage, the dimension that stays in step with this one of the last stage; empty if a read moves along it.
+/// Traces the dimension `last` of the last stage back, and gives the dimension that it is in each stage. Gives none if
+/// some stage reads a producer at another position along it, since a block could then not keep to its own rows.
 std::vector<int> follow_dimension(const PlainPlan& plan, int last) {
   std::vector<int> dimensions(plan.stages.size(), -1);
   dimensions.back() = last;

@@ -19,7 +19,7 @@ std::optional<Plan> fuse_by_rows(const Task& task, const Target& gpu);
 /// For such a plan. Null if a row does not fit the device.
 std::shared_ptr<const Sketch> fused_sketch(std::string name, Plan plan, const Target& gpu);
 
-/// What both kinds of sketch keep: a prepared plan, whose tilings their knobs complete.
+/// The base of both sketches. It holds a plan in which only the values that come from knobs are still missing.
 class TilingSketch : public Sketch {
  public:
   TilingSketch(std::string name, Plan plan, const Target& gpu);
@@ -31,7 +31,8 @@ class TilingSketch : public Sketch {
   Target gpu_;
   Plan base_;
   SketchSpace space_;
-  /// Of each stage's knobs. The first stage of each tiling has none, so that relatives share its knobs' names.
+  /// What each stage adds to the names of its knobs, such as "_2". The first product and the first other stage add
+  /// nothing, so that related tasks have the same names.
   std::vector<std::string> suffixes_;
 };
 

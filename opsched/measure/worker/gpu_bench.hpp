@@ -10,8 +10,6 @@
 namespace nt {
 
 class GpuBench {
-  std::shared_ptr<runtime::Gpu> gpu_;  ///< First, so that it outlives all that it made.
-
  public:
   /// Device memory between two poisoned guards. Copies share it.
   struct Buffer {
@@ -52,6 +50,7 @@ class GpuBench {
   runtime::GpuLaunch launch(const CodeRef& code, const std::vector<Buffer>& inputs, const Buffer& output);
 
   WorkerDevice device_;
+  std::shared_ptr<runtime::Gpu> gpu_;
   Buffer workspace_, status_, weights_;
   int64_t next_weights_ = 0;
   std::unique_ptr<runtime::GpuQueue> queue_;
