@@ -6,7 +6,6 @@
 #include "graph/base/error.hpp"
 
 nt::TargetFacts nt::facts_of(const Target& target) {
-  // No dot_product_types are given, since no code generator uses such an instruction on a tensor's own type.
   TargetFacts facts{.vector_bytes = target.cpu() ? target.cpu()->vector_bytes : 0};
   if (target.gpu() && !target.gpu()->has_float64) facts.missing_types = {DType::f64};
   return facts;

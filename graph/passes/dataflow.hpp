@@ -15,9 +15,8 @@ namespace nt {
 
 /// All that a pass may know of the device. It holds no name, so devices with equal facts get the same tasks.
 struct TargetFacts {
-  int vector_bytes = 0;               ///< Of a SIMD register. It is 0 on a GPU, whose threads take the place of lanes.
-  std::set<DType> dot_product_types;  ///< Types of factors that generated code can multiply and sum in one instruction.
-  std::set<DType> missing_types;      ///< Types that the device cannot hold.
+  int vector_bytes = 0;           ///< Of a SIMD register. It is 0 on a GPU, whose threads take the place of lanes.
+  std::set<DType> missing_types;  ///< Types that the device cannot hold.
 
   auto operator<=>(const TargetFacts&) const = default;
 };
