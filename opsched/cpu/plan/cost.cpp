@@ -225,8 +225,11 @@ PlanCost estimate_cost(const Plan& plan, const Target& target, int threads) {
     const StagePlan& stage = plan.stages[s];
     StageCost& cost = costs[s];
     cost.instructions = count_instructions(plan, stage, cost.region, target);
-    if (!stage.is_guard) add_traffic(plan, stage, target, threads, scratch_bytes, cost);
-    cost.cycles = stage_cycles(stage, cost);
+    // A guard brings in the data that the next stage would otherwise wait for, and adds no time that can be measured.
+    if (!stage.is_guard) {
+      add_traffic(plan, stage, target, threads, scratch_bytes, cost);
+      cost.cycles = stage_cycles(stage, cost);
+    }
 
     const auto [items, slowdown] = balance(plan.stages[cost.phase], threads);
     result.cycles += cost.cycles * slowdown / threads;
