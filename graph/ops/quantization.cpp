@@ -1,5 +1,6 @@
 #include "graph/ops/quantization.hpp"
 
+#include "graph/expr/narrow.hpp"
 #include "graph/ops/reduction.hpp"
 
 namespace nt::ops {
@@ -28,7 +29,7 @@ Tensor quantize(Graph& graph, const Tensor& x, const Quantization& how, DType pr
     return rounded(quotient);
   });
   return graph.compute("quantize", x.shape, [&](const Indices& i) {
-    return cast(how.zero.type, unary(Op::round, load(steps, i)) + cast(real, parameter(graph, how.zero, x, how, i)));
+    return quantised(how.zero.type, load(steps, i), cast(real, parameter(graph, how.zero, x, how, i)));
   });
 }
 

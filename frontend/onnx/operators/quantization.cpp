@@ -3,6 +3,7 @@
 
 #include "frontend/onnx/operators.hpp"
 #include "frontend/onnx/operators/convolution.hpp"
+#include "graph/expr/narrow.hpp"
 #include "graph/ops/elementwise.hpp"
 #include "graph/ops/matmul.hpp"
 #include "graph/ops/movement.hpp"
@@ -65,7 +66,7 @@ Values requantize(Node& node, const Tensor& sums, const Tensor& a, const Tensor&
   const Tensor factor =
       map_all(node.graph, "", {a, b, aligned(node, 6, 1)}, [](const Elements& e) { return e[0] * e[1] / e[2]; });
   return {map_all(node.graph, "quantize", {sums, factor, aligned(node, 7, 1)}, [](const Elements& e) {
-    return cast(e[2].type(), unary(Op::round, cast(e[1].type(), e[0]) * e[1]) + cast(e[1].type(), e[2]));
+    return quantised(e[2].type(), cast(e[1].type(), e[0]) * e[1], cast(e[1].type(), e[2]));
   })};
 }
 

@@ -1,0 +1,48 @@
+#include "graph/expr/narrow.hpp"
+
+#include <cmath>
+
+namespace nt {
+namespace {
+
+constexpr int nibble_bits = 4, nibble_mask = 15;
+
+}  // namespace
+
+Range range_of(DType type) {
+  const int64_t count = int64_t{1} << 8 * byte_size(type);
+  return is_signed_integer(type) ? Range{-count / 2, count / 2 - 1} : Range{0, count - 1};
+}
+
+Expr not_below(const Expr& value, const Expr& least) { return select(apply(Op::lt, {least, value}), value, least); }
+
+Expr quantised(DType type, const Expr& steps, const Expr& zero) {
+  const Expr whole = apply(Op::round, {steps}) + zero;
+  // A cast turns NaN into 0, which is the lowest value only of an unsigned type.
+  if (!is_signed_integer(type)) return cast(type, whole);
+  return cast(type, not_below(whole, constant_like(whole, -std::ldexp(1, 8 * byte_size(type) - 1))));
+}
+
+std::optional<Quantised> match_quantised(const Expr& expr) {
+  const DType type = expr.type();
+  if (expr->op != Op::cast || !is_integer(type) || byte_size(type) > 2) return std::nullopt;
+  Expr whole = expr->args[0];
+  if (is_signed_integer(type) && whole->op == Op::select) whole = whole->args[1];
+  if (whole->op != Op::add || whole->args[0]->op != Op::round) return std::nullopt;
+  const Expr &steps = whole->args[0]->args[0], &zero = whole->args[1];
+  const bool fits = zero->op == Op::constant ? cast(zero.type(), cast(type, zero))->real == zero->real
+                                             : zero->op == Op::cast && zero->args[0].type() == type;
+  return fits && expr == quantised(type, steps, zero) ? std::optional(Quantised{steps, zero}) : std::nullopt;
+}
+
+Expr nibble(const Expr& byte, const Index& half) {
+  const Expr shifted = apply(Op::shift_right, {byte, cast(DType::u8, index_value(half * nibble_bits))});
+  return apply(Op::bit_and, {shifted, integer_constant(DType::u8, nibble_mask)});
+}
+
+bool is_nibble(const Expr& expr) {
+  return expr->op == Op::bit_and && expr->args[0]->op == Op::shift_right &&
+         expr->args[1] == integer_constant(DType::u8, nibble_mask);
+}
+
+}  // namespace nt

@@ -1,0 +1,35 @@
+// The two expressions that narrow integers are made and read with. Operators build them here, so that passes and
+// lowerings can recognise them.
+#pragma once
+
+#include <optional>
+
+#include "graph/expr/expr.hpp"
+
+namespace nt {
+
+constexpr bool is_byte(DType type) { return type == DType::u8 || type == DType::i8; }
+/// The ends of an integer type of at most 32 bits.
+Range range_of(DType type);
+
+/// `value`, or `least` if that is larger or the value is NaN.
+Expr not_below(const Expr& value, const Expr& least);
+
+/// round(steps) + zero, saturated to an integer type. Halves go to even, and NaN gives the type's lowest value.
+/// `zero` has the float type of `steps`.
+Expr quantised(DType type, const Expr& steps, const Expr& zero);
+
+struct Quantised {
+  Expr steps;
+  Expr zero;
+};
+
+/// The parts of what `quantised` made, if its zero is a whole literal in the type's range or a cast of an integer of
+/// that type.
+std::optional<Quantised> match_quantised(const Expr& expr);
+
+/// The low four bits of a uint8 where `half` is 0, and the high four where it is 1. The result is a uint8.
+Expr nibble(const Expr& byte, const Index& half);
+bool is_nibble(const Expr& expr);
+
+}  // namespace nt
