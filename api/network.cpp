@@ -6,7 +6,10 @@
 #include "graph/base/error.hpp"
 
 nt::TargetFacts nt::facts_of(const Target& target) {
-  TargetFacts facts{.vector_bytes = target.cpu() ? target.cpu()->vector_bytes : 0};
+  TargetFacts facts;
+  if (const cpu::Target* device = target.cpu()) {
+    facts = {device->is_arm() ? DType::i8 : DType::u8, device->rounds_to_bfloat16};
+  }
   if (target.gpu() && !target.gpu()->has_float64) facts.missing_types = {DType::f64};
   return facts;
 }

@@ -33,6 +33,9 @@ runtime::Manifest describe_model(const Partition& partition, const Kernels& kern
   for (size_t i = 0; i < partition.kernels.size(); ++i) {
     const WeightedTask& task = partition.kernels[i];
     const Choice& choice = kernels.choices[i];
+    for (const std::string& feature : needed_features(choice.plan, kernels.target)) {
+      if (std::ranges::count(manifest.features, feature) == 0) manifest.features.push_back(feature);
+    }
     manifest.tasks.push_back({task.task.name, task.key, to_string(choice.schedule),
                               std::string(choice.fallback ? to_string(*choice.fallback) : ""), flop_count(task.task),
                               kernels.code.kernels[i].info});

@@ -4,7 +4,7 @@ target_include_directories(nettune_runtime_core SYSTEM PRIVATE ${XXHASH_INCLUDE_
 target_include_directories(nettune_runtime_core PUBLIC include)
 target_compile_definitions(nettune_runtime_core PRIVATE NETTUNE_VERSION="${PROJECT_VERSION}")
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  # Google's cpu_features. Code for ARM uses only NEON, which every such CPU has.
+  # Google's cpu_features. On ARM the kernel tells what the CPU has.
   find_path(CPU_FEATURES_INCLUDE_DIR cpu_features/cpuinfo_x86.h REQUIRED)
   find_library(CPU_FEATURES_LIBRARY NAMES libcpu_features.a cpu_features REQUIRED)
   target_include_directories(nettune_runtime_core SYSTEM PRIVATE ${CPU_FEATURES_INCLUDE_DIR})

@@ -261,13 +261,16 @@ void interpret_into(Array& result, const Stage& stage, const ArraySource& source
     const int64_t count = std::min(batch_size, result.size() - first);
     Batch batch(source, count);
     bind_axes(batch, stage.axes, positions, first, count);
-    if (body.op == Op::load && body.type == DType::f32) {
+    if (const int width = byte_size(body.type); body.op == Op::load && width <= 4) {
       const Array& from = source(body.tensor.id);
       ensure(from.type() == body.type && from.size() == element_count(body.tensor.shape),
              "an array has the wrong size");
-      copy_elements<float>(batch.locate(body), from, Array::of_reals(DType::f32, {}, {body.args[0]->real}),
-                           result.mutable_data() + first * sizeof(float));
-      return;
+      const Array fill = is_float(body.type) ? Array::of_reals(body.type, {}, {body.args[0]->real})
+                                             : Array::of_integers(body.type, {}, {body.args[0]->integer});
+      const auto copy = width == 1   ? copy_elements<uint8_t>
+                        : width == 2 ? copy_elements<uint16_t>
+                                     : copy_elements<uint32_t>;
+      return copy(batch.locate(body), from, fill, result.mutable_data() + first * width);
     }
     const Column& column = batch.evaluate(stage.body);
     for (size_t i = 0; i < column.reals.size(); ++i) result.set_real(first + i, column.reals[i]);

@@ -35,6 +35,19 @@ std::optional<Quantised> match_quantised(const Expr& expr) {
   return fits && expr == quantised(type, steps, zero) ? std::optional(Quantised{steps, zero}) : std::nullopt;
 }
 
+Expr other_sign(const Expr& byte) {
+  if (Expr original = match_other_sign(byte)) return original;
+  const DType other = byte.type() == DType::u8 ? DType::i8 : DType::u8;
+  return bitcast(other, apply(Op::bit_xor, {byte, integer_constant(byte.type(), sign_shift)}));
+}
+
+Expr match_other_sign(const Expr& expr) {
+  if (expr->op != Op::bitcast || !is_byte(expr.type())) return {};
+  const Expr& flipped = expr->args[0];
+  const bool matches = flipped->op == Op::bit_xor && flipped->args[1] == integer_constant(flipped.type(), sign_shift);
+  return matches ? flipped->args[0] : Expr();
+}
+
 Expr nibble(const Expr& byte, const Index& half) {
   const Expr shifted = apply(Op::shift_right, {byte, cast(DType::u8, index_value(half * nibble_bits))});
   return apply(Op::bit_and, {shifted, integer_constant(DType::u8, nibble_mask)});

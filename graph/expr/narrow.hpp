@@ -1,4 +1,4 @@
-// The two expressions that narrow integers are made and read with. Operators build them here, so that passes and
+// The expressions that narrow integers are made and read with. Operators build them here, so that passes and
 // lowerings can recognise them.
 #pragma once
 
@@ -9,6 +9,8 @@
 namespace nt {
 
 constexpr bool is_byte(DType type) { return type == DType::u8 || type == DType::i8; }
+/// The distance between the ranges of uint8 and int8.
+constexpr int sign_shift = 128;
 /// The ends of an integer type of at most 32 bits.
 Range range_of(DType type);
 
@@ -27,6 +29,11 @@ struct Quantised {
 /// The parts of what `quantised` made, if its zero is a whole literal in the type's range or a cast of an integer of
 /// that type.
 std::optional<Quantised> match_quantised(const Expr& expr);
+
+/// A uint8 less 128 as an int8, or an int8 plus 128 as a uint8. Doing it twice gives the expression itself.
+Expr other_sign(const Expr& byte);
+/// The x of `other_sign(x)`. For any other expression it is null.
+Expr match_other_sign(const Expr& expr);
 
 /// The low four bits of a uint8 where `half` is 0, and the high four where it is 1. The result is a uint8.
 Expr nibble(const Expr& byte, const Index& half);

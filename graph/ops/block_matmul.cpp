@@ -24,7 +24,7 @@ class BlockProduct {
 
   Tensor in_floats() {
     return result([&](const Indices& row, const Index& column) {
-      const Var k = fresh_var(x_.shape.back());
+      const Var k = fresh_var(blocks_ * block_);
       const Index block = Index(k) / block_, within = Index(k) % block_;
       const Expr steps = cast(DType::f32, stored(column, block, within / halves_, within % halves_));
       const Expr weight = (steps - zero(column, block)) * load(weights_.scales, {column, block});

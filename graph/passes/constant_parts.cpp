@@ -1,6 +1,7 @@
 #include "graph/passes/constant_parts.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "graph/expr/rewrite.hpp"
 
@@ -14,8 +15,28 @@ std::optional<std::vector<Var>> table_axes(const Graph& graph, std::vector<Var> 
   scope = used_vars(part, std::move(scope));
   double size = 1;
   for (const Var& var : scope) size *= static_cast<double>(var.extent);
-  const auto as_large = [&](int id) { return static_cast<double>(element_count(graph.tensor(id).shape)) >= size; };
-  return std::ranges::any_of(loaded_tensors(part), as_large) ? std::optional(scope) : std::nullopt;
+  std::vector<int> sources = loaded_tensors(part);
+  std::erase_if(sources, [&](int id) { return static_cast<double>(element_count(graph.tensor(id).shape)) < size; });
+  const auto widens = [&](int id) {
+    const DType type = graph.tensor(id).type;
+    return size >= least_narrow_elements && is_narrow(type) && byte_size(type) < byte_size(part.type());
+  };
+  return std::ranges::all_of(sources, widens) ? std::nullopt : std::optional(scope);
+}
+
+bool stays_within(Graph& graph, const std::vector<Var>& scope, const Expr& part, double limit) {
+  const std::vector<Var> vars = used_vars(part, scope);
+  const std::vector<double> values = graph.value(define_table(graph, vars, part)).reals();
+  return std::ranges::all_of(values, [&](double value) { return std::fabs(value) <= limit; });
+}
+
+std::vector<Var> scope_of(const Stage& stage) {
+  std::vector<Var> scope;
+  for (const Expr& reduction : reductions_in(stage.body)) {
+    scope.insert(scope.end(), reduction->axes.begin(), reduction->axes.end());
+  }
+  scope.insert(scope.end(), stage.axes.begin(), stage.axes.end());
+  return scope;
 }
 
 Tensor define_table(Graph& graph, const std::vector<Var>& vars, const Expr& part) {

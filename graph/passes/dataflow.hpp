@@ -15,8 +15,10 @@ namespace nt {
 
 /// All that a pass may know of the device. It holds no name, so devices with equal facts get the same tasks.
 struct TargetFacts {
-  int vector_bytes = 0;           ///< Of a SIMD register. It is 0 on a GPU, whose threads take the place of lanes.
-  std::set<DType> missing_types;  ///< Types that the device cannot hold.
+  /// The type of bytes that its dot products multiply by int8 weights: uint8 or int8.
+  DType activation_bytes = DType::u8;
+  bool rounds_to_bfloat16 = false;  ///< The user has asked for its bfloat16 products.
+  std::set<DType> missing_types;    ///< Types that the device cannot hold.
 
   auto operator<=>(const TargetFacts&) const = default;
 };

@@ -1,6 +1,3 @@
-#include <algorithm>
-#include <cmath>
-
 #include "graph/expr/rewrite.hpp"
 #include "graph/passes/constant_parts.hpp"
 #include "graph/passes/passes.hpp"
@@ -44,17 +41,6 @@ Expr scale(const Graph& graph, const Stage& stage, const Expr& affine, const Exp
   return reduce(Reducer::sum, affine->axes, product.varying * (product.constant * factor));
 }
 
-/// Whether every value of a constant expression over the stage's axes is small enough to be folded.
-bool is_moderate(Graph& graph, const Stage& stage, const Expr& constant) {
-  const std::vector<Var> vars = used_vars(constant, stage.axes);
-  const Array values = graph.value(define_table(graph, vars, constant));
-  const int64_t count = element_count(extents_of(vars));
-  for (int64_t i = 0; i < count; ++i) {
-    if (std::isnan(values.real(i)) || std::fabs(values.real(i)) > largest_folded) return false;
-  }
-  return true;
-}
-
 Expr fold_step(Graph& graph, const Stage& stage, const Expr& node) {
   const Op op = node->op;
   if ((op != Op::add && op != Op::sub && op != Op::mul && op != Op::div) || !is_float(node.type())) return node;
@@ -64,12 +50,13 @@ Expr fold_step(Graph& graph, const Stage& stage, const Expr& node) {
   if (op == Op::mul || op == Op::div) {
     const Expr factor = op == Op::mul ? constant : constant_like(constant, 1) / constant;
     const Expr scaled = scale(graph, stage, affine, factor);
-    return scaled && is_moderate(graph, stage, factor) ? scaled : node;
+    return scaled && stays_within(graph, stage.axes, factor, largest_folded) ? scaled : node;
   }
   const Expr offset = op == Op::add ? constant : -constant;
   const auto biased = match_mixed(graph, affine, Op::add);
   if (!biased) return affine + offset;
-  return is_moderate(graph, stage, offset) ? biased->varying + (biased->constant + offset) : node;
+  const bool is_moderate = stays_within(graph, stage.axes, offset, largest_folded);
+  return is_moderate ? biased->varying + (biased->constant + offset) : node;
 }
 
 }  // namespace

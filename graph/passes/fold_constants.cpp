@@ -19,11 +19,7 @@ void fold_constants(Dataflow& flow) {
   for (auto& entry : flow.stages) {
     Stage& stage = entry.second;
     // Reduction axes first, so that weights end in the output channel.
-    std::vector<Var> scope;
-    for (const Expr& reduction : reductions_in(stage.body)) {
-      scope.insert(scope.end(), reduction->axes.begin(), reduction->axes.end());
-    }
-    scope.insert(scope.end(), stage.axes.begin(), stage.axes.end());
+    const std::vector<Var> scope = scope_of(stage);
     std::vector<std::pair<Expr, Expr>> parts;
     visit(stage.body, [&](const Expr& node) {
       if (!only_constants(flow.graph, node) || has_reduction(node)) return true;

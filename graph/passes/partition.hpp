@@ -19,7 +19,7 @@ std::span<const Pass> passes();
 void run_pass(const Pass& pass, Dataflow& flow);
 
 /// One run of a kernel. Tensors are ids in Partition::graph. They name storage, so a task may see one under another
-/// shape of the same size.
+/// shape of the same size, or as bytes of the other sign.
 struct Call {
   int kernel = 0;
   std::vector<int> inputs;

@@ -14,6 +14,24 @@ void absorb_views(Dataflow& flow);
 /// Rewrites GELU, exact or in its tanh form, from any spelling into one.
 void recognise_gelu(Dataflow& flow);
 
+/// Makes readers widen large narrow constants themselves, so that those stay narrow in the model file.
+///     t[k, j] = float32(w[k, j]);  y[j] = sum(k; x[k] * t[k, j])    becomes    y[j] = sum(k; x[k] * float32(w[k, j]))
+void keep_weights_narrow(Dataflow& flow);
+
+/// Stores quantised intermediates with the sign that the device's dot products take, by moving their zero points.
+void choose_signs(Dataflow& flow);
+
+/// Turns each sum of products of dequantised or centred bytes into a sum of products of the bytes themselves.
+///     sum(k; (a[k] - z) * s * (w[k] * t))    becomes    (sum(k; a[k] * w[k]) - z * sum(k; w[k])) * (s * t)
+void factor_integer_products(Dataflow& flow);
+
+/// Makes the remaining readers of a dequantised tensor read its bytes, and takes a window's maximum of the bytes.
+///     t[i] = (a[i] - z) * s;  y[i] = t[i] + x[i]    becomes    y[i] = (a[i] - z) * s + x[i]
+void dequantise_late(Dataflow& flow);
+
+/// Rounds both factors of each float32 product with weights to bfloat16, if the user has asked for that.
+void round_products(Dataflow& flow);
+
 /// Moves a literal scale from a factor of a sum of products to its result. Exporters write attention with such scales.
 ///     t[i, k] = q[i, k] * 0.125;  y = sum(k; t[i, k] * x[k, j])    becomes    y = sum(k; q[i, k] * x[k, j]) * 0.125
 void hoist_scales(Dataflow& flow);
@@ -22,6 +40,11 @@ void hoist_scales(Dataflow& flow);
 /// them the epilogue of the reduction before them.
 ///     t[i] = sum(k; x[i, k]);  y[i] = max(t[i], 0)    becomes    y[i] = max(sum(k; x[i, k]), 0)
 void fuse_stages(Dataflow& flow);
+
+/// Joins the scales and offsets between integers and their next quantising into one multiply-add for each integer.
+/// A result that lies within rounding of a tie may move by one step.
+///     round((sum * s + b) / t)    becomes    round(sum * (s / t) + b / t)
+void fold_requantising(Dataflow& flow);
 
 /// Moves constant scales after a product with weights into the weights, and joins constant offsets into one bias.
 /// Huge and non-finite ones stay where they are, and so do those after a fragile sum.

@@ -59,7 +59,9 @@ Target Builder::describe_target(const std::string& spelling, const std::string& 
   if (name == "cpu" && !options_.command.is_installed_helper())
     return Builder({.jobs = 1}).describe_target(name, precision);
   const gpu::Target wanted{.api = runtime::gpu_api(name), .precision = parse_precision(precision, name)};
-  if (wanted.api == runtime::GpuApi::none) return demand({Action::describe_target, {name}}).target;
+  if (wanted.api == runtime::GpuApi::none) {
+    return demand({Action::describe_target, {name, cpu::Target{.rounds_to_bfloat16 = precision == "bf16"}}}).target;
+  }
   if (!device) device = local_gpu(name);
   if (wanted.api == runtime::GpuApi::opencl) return {name, gpu::opencl_target(device)};
   return demand({Action::describe_target, {name == "cuda" ? name + ":" + device->architecture : name, wanted}}).target;

@@ -16,7 +16,8 @@ void from_json(const ExactJson& object, Knobs& knobs) {
 }
 
 namespace cpu {
-NT_JSON_FIELDS(Target, model, triple, features, vector_bytes, vector_registers, l1_bytes, l2_bytes)
+NT_JSON_FIELDS(Target, model, triple, features, extensions, rounds_to_bfloat16, vector_bytes, vector_registers,
+               l1_bytes, l2_bytes)
 }  // namespace cpu
 
 namespace gpu {

@@ -13,7 +13,7 @@ inline const std::string builder_program = "nettune-builder";
 struct BuilderRequest {
   enum class Action : uint8_t { describe_target, object, source, assembly, link };
   Action action = Action::describe_target;
-  Target target;     ///< To describe one, just its name, its family and a GPU's precision.
+  Target target;     ///< To describe one, just its name, its family and its precision.
   std::string task;  ///< Serialised.
   Schedule schedule;
   std::string symbol;

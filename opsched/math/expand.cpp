@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "graph/base/error.hpp"
+#include "graph/expr/narrow.hpp"
 #include "opsched/math/terms.hpp"
 
 namespace nt {
@@ -57,6 +58,19 @@ Expr half_cast(DType type, const Expr& value) {
   return narrow(type, is_exact ? cast(DType::f32, value) : rounded_to_odd(value));
 }
 
+/// Floats from 2^23 on are whole numbers, so adding a large one rounds, and leaves the result in the low bits.
+Expr quantising(DType type, const Quantised& parts) {
+  constexpr double rounder = 0x1.8p23;
+  const auto limit = [&](int64_t end) { return static_cast<double>(end) - parts.zero; };
+  const Expr raised = not_below(parts.steps, limit(range_of(type).min)), most = limit(range_of(type).max);
+  const Expr inside = nt::select(apply(Op::lt, {raised, most}), raised, most);
+  // Only an even zero point can join the rounding, whose ties go to even.
+  const bool is_literal = parts.zero->op == Op::constant;
+  const double even = is_literal ? 2 * std::floor(parts.zero->real / 2) : 0;
+  const Expr rest = cast(DType::i32, is_literal ? parts.zero - even : parts.zero->args[0]);
+  return cast(type, bits_of(inside + (rounder + even)) + rest);
+}
+
 /// Long division in float64, by digits short enough that every product and partial remainder is exact.
 Expr remainder(const Expr& x, const Expr& y) {
   const bool single = x.type() == DType::f32;
@@ -105,7 +119,9 @@ bool needs_expansion(const Expr& expr) {
       return expr.type() == DType::f32 && expr->args[2]->op == Op::exp &&
              expr == exp_without_denormals(expr->args[2]->args[0]);
     case Op::rem: return is_float(expr.type());
-    case Op::cast: return is_half(expr.type()) || is_half(expr->args[0].type());
+    case Op::cast:
+      return is_half(expr.type()) || is_half(expr->args[0].type()) ||
+             (expr->args[0].type() == DType::f32 && match_quantised(expr));
     default: return false;
   }
 }
@@ -125,7 +141,9 @@ Expr expand_math(const Expr& expr) {
     case Op::add: return math::one_plus(args[0]->op)(args[0]->args[0]);
     case Op::select: return math::flushed_exp(args[2]->args[0]);
     case Op::rem: return math::remainder(args[0], args[1]);
-    default: return math::half_cast(expr.type(), args[0]);
+    default:
+      if (const std::optional<Quantised> parts = match_quantised(expr)) return math::quantising(expr.type(), *parts);
+      return math::half_cast(expr.type(), args[0]);
   }
 }
 

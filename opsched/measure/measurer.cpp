@@ -79,16 +79,7 @@ class WorkerMeasurer final : public Measurer {
                                          fleet_.device().gpu)),
         setting_{target_.name, fleet_.device().model, fleet_.threads(), options.precision},
         candidates_(builder_, target_, fleet_.threads()) {
-    const WorkerDevice& device = fleet_.device();
-    if (target_.gpu()) {
-      const auto need = runtime::unmet_need(target_.architecture(), target_.features(), device.gpu);
-      if (need) throw Failure("code for " + target_.name + " cannot run on " + device.model + ": " + *need);
-    } else if (const auto need = runtime::unmet_need(target_.architecture(), target_.features(), device.architecture,
-                                                     device.features)) {
-      throw Failure(
-          "code for " + target_.name + " cannot run on " + device.model + ": " + *need +
-          "\n  choose a --target that it runs, or another --worker; compiling with default schedules needs no run");
-    }
+    require_features(target_.features());
   }
 
   const Target& target() const override { return target_; }
@@ -169,6 +160,19 @@ class WorkerMeasurer final : public Measurer {
   }
 
  private:
+  void require_features(const std::vector<std::string>& features) const {
+    const WorkerDevice& device = fleet_.device();
+    if (target_.gpu()) {
+      const auto need = runtime::unmet_need(target_.architecture(), features, device.gpu);
+      if (need) throw Failure("code for " + target_.name + " cannot run on " + device.model + ": " + *need);
+    } else if (const auto need =
+                   runtime::unmet_need(target_.architecture(), features, device.architecture, device.features)) {
+      throw Failure(
+          "code for " + target_.name + " cannot run on " + device.model + ": " + *need +
+          "\n  choose a --target that it runs, or another --worker; compiling with default schedules needs no run");
+    }
+  }
+
   std::shared_ptr<Subject> subject_of(const WeightedTask& task) {
     const std::scoped_lock lock(subjects_mutex_);
     if (const auto* kept = subjects_.find(task.key)) return *kept;
@@ -212,11 +216,12 @@ class WorkerMeasurer final : public Measurer {
 
   Measurement check_default(const WeightedTask& task, Subject& subject) {
     const Tensor& output = task.task.output();
+    require_features(needed_features(std::get<Plan>(subject.space.plan(subject.default_schedule)), target_));
     TrialResult result;
     for (const bool least_indices : {false, true}) {
       subject.spec = {task.key + (least_indices ? " least" : ""), input_recipes(task.task, least_indices),
                       type_code(output.type), element_count(output.shape)};
-      const bool has_tensor_cores = target_.precision() != "fp32";
+      const bool has_tensor_cores = target_.gpu() && target_.precision() != "fp32";
       if (has_tensor_cores) subject.spec.tolerance = tensor_core_tolerance;
       const auto judge = std::make_shared<RoundingJudge>(task.task, subject.spec.inputs,
                                                          has_tensor_cores ? tensor_core_product_error : 0);

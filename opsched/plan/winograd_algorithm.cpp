@@ -51,6 +51,11 @@ std::optional<Convolution> match_convolution(const Task& task, int64_t largest_s
   const Stage& stage = task.stages[0];
   std::optional<Contraction> sum = task.stages.size() == 1 ? find_contraction(stage.axes, stage.body) : std::nullopt;
   if (!sum || !sum->is_product() || sum->reduction.type() != DType::f32 || has_lookup(stage.body)) return {};
+  // Weights may be stored in half precision.
+  if (const Expr factor = sum->operands[1]; factor->op == Op::cast && is_half(factor->args[0].type())) {
+    sum->operands[1] = factor->args[0];
+    if (sum->operands[1]->op != Op::load || !task.inputs[sum->operands[1]->tensor.id].constant) return {};
+  }
   if (std::ranges::any_of(sum->operands, [](const Expr& factor) { return factor->op != Op::load; })) return {};
   if (task.inputs[sum->operands[0]->tensor.id].constant) sum->swap_operands();
   const PlainPlan plain = plain_plan(task);
@@ -104,7 +109,7 @@ WinogradAlgorithm::WinogradAlgorithm(const Convolution& conv, int size, const st
 
 PlainStage WinogradAlgorithm::multiply(Operand& operand, int64_t width, int64_t bundled) const {
   operand.packing = transform_weights(width, bundled);
-  operand.tensor.shape = operand.packing->output().shape;
+  operand.tensor = {operand.tensor.id, DType::f32, operand.packing->output().shape};
   const auto element = [&](const Indices& at) {
     const auto tile = at.begin() + std::ssize(points_);
     const Index panel = at.back() / width;
@@ -203,12 +208,12 @@ void WinogradAlgorithm::make_output(int id, const Tensor& plain_weights) {
 
 /// One window at a time, which is less arithmetic than both at once. The last pass writes the panels.
 Task WinogradAlgorithm::transform_weights(int64_t width, int64_t bundled) const {
-  const Tensor source{0, DType::f32, conv_.weights->tensor.shape};
+  const Tensor source{0, conv_.weights.type(), conv_.weights->tensor.shape};
   Task task{"transform weights", {{source, true}}, {}};
   std::vector<Var> axes;
   for (const SlidingWindow& window : conv_.windows) axes.push_back(window.taps);
   axes.insert(axes.end(), {conv_.channel, conv_.column});
-  Expr value = load(source, conv_.weights->indices, conv_.weights->args[0]);
+  Expr value = cast(DType::f32, load(source, conv_.weights->indices, conv_.weights->args[0]));
   for (size_t w = 0; w < points_.size(); ++w) {
     const int id = static_cast<int>(task.stages.size()) + 1;
     task.stages.push_back(make_stage(id, {points_[w], axes[w].extent}, [&](const Indices& at) {

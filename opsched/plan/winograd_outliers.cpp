@@ -65,14 +65,15 @@ std::vector<Witness> choose_witnesses(const Convolution& conv, const SlidingWind
 
 /// For each input channel, the largest magnitude of its weights.
 Task find_gains(const Convolution& conv) {
-  const Tensor source{0, DType::f32, conv.weights->tensor.shape};
+  const Tensor source{0, conv.weights.type(), conv.weights->tensor.shape};
   const auto gain = [&](const Indices& at) {
     std::vector<Var> axes;
     for (const SlidingWindow& window : conv.windows) axes.push_back(window.taps);
     axes.push_back(fresh_var(conv.group_columns()));
     const Bindings in_group{{conv.channel, at[0] % conv.channel.extent},
                             {conv.column, at[0] / conv.channel.extent * conv.group_columns() + axes.back()}};
-    const Expr weight = load(source, substitute(conv.weights->indices, in_group), conv.weights->args[0]);
+    const Expr weight =
+        cast(DType::f32, load(source, substitute(conv.weights->indices, in_group), conv.weights->args[0]));
     return apply(Op::max, {reduce(Reducer::max, axes, magnitude(weight)), constant_like(weight, least_gain)});
   };
   return {"find gains", {{source, true}}, {make_stage(1, {conv.groups * conv.channel.extent}, gain)}};
@@ -84,7 +85,7 @@ std::vector<Operand> winograd_operands(const Task& task, const Convolution& conv
   std::vector<Operand> operands = plain_plan(task).operands;
   const int weights = conv.weights->tensor.id, first_id = static_cast<int>(operands.size());
   const Task gains = find_gains(conv);
-  operands.push_back({{first_id, DType::f32, conv.weights->tensor.shape}, weights, {}, true});
+  operands.push_back({{first_id, conv.weights.type(), conv.weights->tensor.shape}, weights, {}, true});
   operands.push_back({{first_id + 1, DType::f32, gains.output().shape}, weights, gains, true});
   return operands;
 }

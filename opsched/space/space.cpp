@@ -42,6 +42,10 @@ std::string describe_loops(const Plan& plan) {
   return std::visit([](const auto& own) { return to_string(lower(own)); }, plan.family);
 }
 
+std::vector<std::string> needed_features(const Plan& plan, const Target& target) {
+  return target.gpu() ? target.features() : cpu::needed_features(std::get<cpu::Plan>(plan.family), *target.cpu());
+}
+
 PlanCost estimate_cost(const Plan& plan, const Target& target, int threads) {
   return target.gpu() ? gpu::estimate_cost(std::get<gpu::Plan>(plan.family), *target.gpu())
                       : cpu::estimate_cost(std::get<cpu::Plan>(plan.family), *target.cpu(), threads);

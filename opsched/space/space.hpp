@@ -22,6 +22,8 @@ struct Plan {
 /// The plan, and the loops that it lowers to, as people read them.
 std::string to_string(const Plan& plan);
 std::string describe_loops(const Plan& plan);
+/// All that a device needs to run the plan.
+std::vector<std::string> needed_features(const Plan& plan, const Target& target);
 PlanCost estimate_cost(const Plan& plan, const Target& target, int threads);
 
 /// Safe to use from several threads. Copies share the analysis of the task.

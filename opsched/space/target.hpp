@@ -20,11 +20,13 @@ struct Target {
   std::string architecture() const {
     return gpu() ? gpu()->architecture : cpu()->triple.substr(0, cpu()->triple.find('-'));
   }
+  /// What any code for it needs. A CPU's plan may need one of its extensions too.
   const std::vector<std::string>& features() const { return gpu() ? gpu()->features : cpu()->features; }
   runtime::GpuApi gpu_api() const { return gpu() ? gpu()->api : runtime::GpuApi::none; }
   /// As --precision spells it.
   std::string precision() const {
-    return std::string(gpu::precision_names[gpu() ? gpu()->precision : gpu::Precision::fp32].name);
+    if (gpu()) return std::string(gpu::precision_names[gpu()->precision].name);
+    return cpu()->rounds_to_bfloat16 ? "bf16" : "fp32";
   }
 };
 

@@ -3,6 +3,8 @@
 #include <sched.h>
 #if defined(__x86_64__)
 #include <cpu_features/cpuinfo_x86.h>
+#else
+#include <sys/auxv.h>
 #endif
 
 #include <algorithm>
@@ -74,10 +76,20 @@ std::string cpu_architecture() { return "x86_64"; }
 std::vector<std::string> cpu_features() {
   // The library leaves out the vector extensions whose registers the operating system does not save.
   const auto has = ::cpu_features::GetX86Info().features;
-  const std::pair<const char*, int> known[] = {
-      {"sse4.2", has.sse4_2},        {"avx", has.avx},           {"avx2", has.avx2},        {"fma", has.fma3},
-      {"f16c", has.f16c && has.avx}, {"bmi", has.bmi1},          {"bmi2", has.bmi2},        {"avx512f", has.avx512f},
-      {"avx512vl", has.avx512vl},    {"avx512dq", has.avx512dq}, {"avx512bw", has.avx512bw}};
+  const std::pair<const char*, int> known[] = {{"sse4.2", has.sse4_2},
+                                               {"avx", has.avx},
+                                               {"avx2", has.avx2},
+                                               {"fma", has.fma3},
+                                               {"f16c", has.f16c && has.avx},
+                                               {"bmi", has.bmi1},
+                                               {"bmi2", has.bmi2},
+                                               {"avx512f", has.avx512f},
+                                               {"avx512vl", has.avx512vl},
+                                               {"avx512dq", has.avx512dq},
+                                               {"avx512bw", has.avx512bw},
+                                               {"avx512vnni", has.avx512vnni},
+                                               {"avxvnni", __builtin_cpu_supports("avxvnni")},
+                                               {"avx512bf16", has.avx512_bf16}};
   std::vector<std::string> features;
   for (const auto& [name, present] : known) {
     if (present) features.emplace_back(name);
@@ -97,7 +109,14 @@ std::string cpu_target_name() {
 }
 #elif defined(__aarch64__)
 std::string cpu_architecture() { return "aarch64"; }
-std::vector<std::string> cpu_features() { return {"neon"}; }
+
+std::vector<std::string> cpu_features() {
+  std::vector<std::string> features{"neon"};
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) features.emplace_back("dotprod");
+  if ((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0) features.emplace_back("i8mm");
+  if ((getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0) features.emplace_back("bf16");
+  return features;
+}
 
 std::string cpu_model() {
   const std::string part = cpu_info("CPU part");
@@ -107,7 +126,7 @@ std::string cpu_model() {
 std::string cpu_target_name() {
   // Other makers number their parts in their own ways.
   const std::string name = cpu_info("CPU implementer") == "0x41" ? arm_core_name(cpu_info("CPU part")) : "";
-  return name.empty() ? "cortex-a72" : name;  // Code for every core uses NEON alone, so the name only steers tuning.
+  return name.empty() ? "cortex-a72" : name;  // That core has NEON alone, as every other does.
 }
 #else
 #error "nettune runs on x86-64 and AArch64"

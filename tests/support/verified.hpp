@@ -54,7 +54,8 @@ inline void verify(const Dataflow& flow) {
   using namespace verifier;
   for (const auto& [id, stage] : flow.stages) {
     const Tensor& storage = flow.graph.tensor(id);
-    expect(stage.tensor.type == stage.body.type() && stage.tensor.type == storage.type, stage, "has the wrong type");
+    expect(stage.tensor.type == stage.body.type() && byte_size(stage.tensor.type) == byte_size(storage.type), stage,
+           "has the wrong type");
     expect(stage.tensor.shape == extents_of(stage.axes), stage, "has axes that do not match its shape");
     expect(element_count(stage.tensor.shape) == element_count(storage.shape), stage, "has changed its size");
     expect(!stage.is_output || (stage.tensor == storage && stage.task_output == id), stage,

@@ -36,7 +36,13 @@ class BuildService {
       return {wanted.name,
               gpu::describe_cuda_target(wanted.name.substr(wanted.name.find(':') + 1), wanted.gpu()->precision)};
     }
-    const cpu::Target device = cpu::describe_target(wanted.name);
+    cpu::Target device = cpu::describe_target(wanted.name);
+    device.rounds_to_bfloat16 = wanted.cpu()->rounds_to_bfloat16;
+    if (device.rounds_to_bfloat16 && !device.has("avx512bf16") && !device.has("bf16")) {
+      throw InputError("--precision bf16 needs a CPU with bfloat16 products, and cpu:" + device.model +
+                       " has none\n  leave it out, or choose a --target such as cpu:znver4, cpu:sapphirerapids or "
+                       "cpu:neoverse-v1");
+    }
     return {"cpu:" + device.model, device};
   }
 

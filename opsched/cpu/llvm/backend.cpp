@@ -31,6 +31,8 @@ constexpr const char* x86_triple = "x86_64-unknown-linux-gnu";
 constexpr const char* arm_triple = "aarch64-unknown-linux-gnu";
 constexpr std::array x86_features{"sse4.2", "avx",     "avx2",     "fma",      "f16c",    "bmi",
                                   "bmi2",   "avx512f", "avx512vl", "avx512dq", "avx512bw"};
+constexpr std::array x86_extensions{"avx512vnni", "avxvnni", "avx512bf16"};
+constexpr std::array arm_extensions{"dotprod", "i8mm", "bf16"};
 
 const llvm::Target& find_backend(const std::string& triple) {
   static std::once_flag once;
@@ -115,10 +117,24 @@ void describe_x86(Target& target, bool is_host) {
   for (const char* feature : x86_features) {
     if (has(feature)) target.features.emplace_back(feature);
   }
+  for (const char* extension : x86_extensions) {
+    if (has(extension)) target.extensions.emplace_back(extension);
+  }
   const bool wide = has("avx512f");
   target.vector_bytes = wide ? 64 : has("avx") ? 32 : 16;
   target.vector_registers = wide ? 32 : 16;
   target.l2_bytes = wide ? 1 << 20 : 512 << 10;
+}
+
+void describe_arm(Target& target, bool is_host) {
+  target.features = {"neon"};
+  target.vector_registers = 32;
+  const std::vector<std::string> host = runtime::cpu_features();
+  for (const std::string extension : arm_extensions) {
+    const bool has_it = is_host ? std::ranges::count(host, extension) > 0
+                                : subtarget(target.triple, target.model)->checkFeatures("+" + extension);
+    if (has_it) target.extensions.push_back(extension);
+  }
 }
 
 std::string generate_code(const Program& program, const Target& target, const std::string& symbol, CodeForm form) {
@@ -127,7 +143,7 @@ std::string generate_code(const Program& program, const Target& target, const st
   llvm::Module module(symbol, context);
   module.setTargetTriple(target.triple);
   module.setDataLayout(machine.createDataLayout());
-  translate(program, symbol, module);
+  translate(program, target, symbol, module);
   for (llvm::Function& function : module) {
     if (function.isDeclaration()) continue;
     function.addFnAttr("tune-cpu", target.model);
@@ -173,12 +189,7 @@ Target describe_target(const std::string& name) {
                      "\" is not known\n  use cpu for this machine, or cpu: and an LLVM CPU name, such as "
                      "cpu:x86-64-v3, cpu:x86-64-v4 or cpu:neoverse-n1");
   }
-  if (target.triple == x86_triple) {
-    describe_x86(target, is_host);
-  } else {
-    target.features = {"neon"};
-    target.vector_registers = 32;
-  }
+  target.is_arm() ? describe_arm(target, is_host) : describe_x86(target, is_host);
   if (is_host && sysconf(_SC_LEVEL1_DCACHE_SIZE) > 0) target.l1_bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE);
   if (is_host && sysconf(_SC_LEVEL2_CACHE_SIZE) > 0) target.l2_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
   return target;
@@ -186,7 +197,9 @@ Target describe_target(const std::string& name) {
 
 KernelCode generate(const Plan& plan, const Target& target, const std::string& symbol, CodeForm form) {
   const Program program = lower(plan);
-  return {kernel_info(program, symbol), fingerprint(program), generate_code(program, target, symbol, form)};
+  Target used = target;
+  used.features = needed_features(plan, target);
+  return {kernel_info(program, symbol), fingerprint(program), generate_code(program, used, symbol, form)};
 }
 
 }  // namespace nt::cpu

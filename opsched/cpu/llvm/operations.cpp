@@ -2,6 +2,7 @@
 
 #include "graph/base/error.hpp"
 #include "graph/expr/arithmetic.hpp"
+#include "graph/expr/narrow.hpp"
 
 namespace nt::cpu {
 namespace {
@@ -98,12 +99,25 @@ Value* integer_operation(Builder& builder, Op op, bool is_signed, const std::vec
   }
 }
 
+/// LLVM 19 converts a vector with saturation one lane at a time. These few selects take all lanes at once.
+Value* saturating_conversion(Builder& builder, DType to, llvm::Type* type, Value* value) {
+  const auto real = [&](int64_t whole) { return llvm::ConstantFP::get(value->getType(), static_cast<double>(whole)); };
+  const Range range = range_of(to);
+  Value* raised = builder.CreateSelect(builder.CreateFCmpOGT(value, real(range.min)), value, real(range.min));
+  Value* whole = builder.CreateTrunc(builder.CreateFPToSI(raised, type->getWithNewBitWidth(32)), type);
+  whole = builder.CreateSelect(builder.CreateFCmpOGE(value, real(range.max)), llvm::ConstantInt::get(type, range.max),
+                               whole);
+  return builder.CreateSelect(builder.CreateFCmpUNO(value, value), llvm::Constant::getNullValue(type), whole);
+}
+
 Value* convert(Builder& builder, DType from, DType to, llvm::Type* type, Value* value) {
   if (to == DType::boolean) {
     Value* zero = llvm::Constant::getNullValue(value->getType());
     return is_float(from) ? builder.CreateFCmpUNE(value, zero) : builder.CreateICmpNE(value, zero);
   }
+  if (from == DType::f16) value = builder.CreateBitCast(value, value->getType()->getWithNewType(builder.getHalfTy()));
   if (is_float(from) && is_float(to)) return builder.CreateFPCast(value, type);
+  if (is_float(from) && (byte_size(to) < 4 || to == DType::i32)) return saturating_conversion(builder, to, type, value);
   if (is_float(from)) {
     const auto saturating = is_signed_integer(to) ? intrinsic::fptosi_sat : intrinsic::fptoui_sat;
     return builder.CreateIntrinsic(saturating, {type, value->getType()}, {value});

@@ -9,6 +9,7 @@
 
 #include "graph/base/error.hpp"
 #include "opsched/cpu/llvm/addresses.hpp"
+#include "opsched/cpu/llvm/dot_products.hpp"
 #include "opsched/cpu/llvm/operations.hpp"
 #include "runtime/cpu/kernel.hpp"
 
@@ -21,8 +22,9 @@ using Kind = Instruction::Kind;
 
 class PhaseTranslator {
  public:
-  PhaseTranslator(const Program& program, llvm::Function& function)
+  PhaseTranslator(const Program& program, const Target& target, llvm::Function& function)
       : program_(program),
+        target_(target),
         function_(function),
         context_(function.getContext()),
         builder_(new_block()),
@@ -134,7 +136,13 @@ class PhaseTranslator {
       case Kind::test: return mask(instruction.access.guards, lanes, lanes);
       case Kind::operate:
         return emit_operation(builder_, instruction.op, types_[instruction.args.back()], instruction.type, args);
-      case Kind::broadcast: return builder_.CreateVectorSplat(lanes, args[0]);
+      case Kind::dot:
+        return emit_dot(builder_, instruction.dot, widest_integers(), args[0], {args[1], types_[instruction.args[1]]},
+                        {args[2], types_[instruction.args[2]]});
+      case Kind::broadcast: return broadcast(type, lanes, args[0]);
+      case Kind::interleave:
+        return builder_.CreateShuffleVector(llvm::concatenateVectors(builder_, args),
+                                            llvm::createInterleaveMask(lanes / args.size(), args.size()));
       case Kind::assemble: {
         Value* vector = llvm::Constant::getNullValue(type);
         for (size_t i = 0; i < args.size(); ++i) vector = builder_.CreateInsertElement(vector, args[i], i);
@@ -156,6 +164,17 @@ class PhaseTranslator {
       case Kind::assign: return builder_.CreateStore(args[1], args[0]);
     }
     throw InternalError("an instruction of no known kind");
+  }
+
+  /// In bytes.
+  int widest_integers() const { return target_.has("avx512bw") ? 64 : target_.has("avx2") ? 32 : 16; }
+
+  /// A group is repeated as one word.
+  Value* broadcast(llvm::Type* type, int lanes, Value* value) {
+    if (!value->getType()->isVectorTy()) return builder_.CreateVectorSplat(lanes, value);
+    const uint64_t bits = value->getType()->getPrimitiveSizeInBits();
+    Value* word = builder_.CreateBitCast(value, builder_.getIntNTy(bits));
+    return builder_.CreateBitCast(builder_.CreateVectorSplat(type->getPrimitiveSizeInBits() / bits, word), type);
   }
 
   Value* ramp(const Index& first, int64_t stride, int lanes) {
@@ -316,6 +335,7 @@ class PhaseTranslator {
   }
 
   const Program& program_;
+  const Target& target_;
   llvm::Function& function_;
   llvm::LLVMContext& context_;
   llvm::IRBuilder<> builder_;
@@ -330,7 +350,7 @@ class PhaseTranslator {
 
 }  // namespace
 
-void translate(const Program& program, const std::string& symbol, llvm::Module& module) {
+void translate(const Program& program, const Target& target, const std::string& symbol, llvm::Module& module) {
   llvm::LLVMContext& context = module.getContext();
   llvm::Type* pointer = llvm::PointerType::get(context, 0);
   llvm::Type* count = llvm::Type::getInt64Ty(context);
@@ -341,7 +361,7 @@ void translate(const Program& program, const std::string& symbol, llvm::Module& 
         llvm::Function::Create(type, llvm::GlobalValue::ExternalLinkage, runtime::phase_symbol(symbol, i), module);
     for (unsigned arg = 0; arg < 3; ++arg) function->addParamAttr(arg, llvm::Attribute::NoAlias);
     function->setDoesNotThrow();
-    PhaseTranslator(program, *function).run(program.phases[i]);
+    PhaseTranslator(program, target, *function).run(program.phases[i]);
   }
 }
 

@@ -10,6 +10,6 @@
 namespace nt::cpu {
 
 /// Adds a runtime::PhaseFunction for each phase. Accumulators are left as stack slots.
-void translate(const Program& program, const std::string& symbol, llvm::Module& module);
+void translate(const Program& program, const Target& target, const std::string& symbol, llvm::Module& module);
 
 }  // namespace nt::cpu

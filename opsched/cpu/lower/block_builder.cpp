@@ -91,7 +91,8 @@ ValueId BlockBuilder::widen(const Value& value, int lanes) {
     return pure({.kind = Kind::constant, .type = value.type, .lanes = lanes, .constant = value.constant}).id;
   }
   if (value.lanes == lanes) return value.id;
-  ensure(value.lanes == 1, "vectors of two widths meet");
+  ensure(value.lanes == 1 || (value.lanes < lanes && value.lanes * byte_size(value.type) <= 4),
+         "vectors of two widths meet");
   return pure({.kind = Kind::broadcast, .type = value.type, .lanes = lanes, .args = {value.id}}).id;
 }
 

@@ -24,7 +24,7 @@ void unless_detoured(BlockBuilder& builder, const std::vector<Storage>& storage,
   if (!stage.detour) return usual();
   Point corner;
   for (size_t a = 0; a < tile.size(); ++a) corner.bindings.emplace_back(stage.axes[a], tile[a].start);
-  Evaluator evaluator(builder, storage, 1, {});
+  Evaluator evaluator(builder, storage, 1, false, {});
   const Index taken = builder.check(evaluator.evaluate(cast(DType::i64, stage.detour->test), corner), 2);
   StagePlan other = stage;
   other.body = stage.detour->body;

@@ -83,7 +83,7 @@ Value Evaluator::evaluate(const Expr& expr, const Point& point) {
 
 void Evaluator::evaluate_abreast(const Expr& expr, std::span<const Point> points) {
   if (expr->op == Op::constant || builder_.recall(site(expr, points[0]))) return;
-  if (needs_expansion(expr)) {
+  if (is_expanded(expr)) {
     evaluate_abreast(expansion_of(expr), points);
   } else if (expr->op != Op::reduce) {
     for (const Expr& arg : expr->args) {
@@ -94,6 +94,11 @@ void Evaluator::evaluate_abreast(const Expr& expr, std::span<const Point> points
     }
   }
   for (const Point& point : points) evaluate(expr, point);
+}
+
+bool Evaluator::is_expanded(const Expr& expr) const {
+  const bool widens_float16 = expr->op == Op::cast && expr.type() == DType::f32 && expr->args[0].type() == DType::f16;
+  return needs_expansion(expr) && !(widens_float16 && converts_float16_);
 }
 
 Expr Evaluator::expansion_of(const Expr& expr) {
@@ -114,7 +119,7 @@ Value Evaluator::compute(const Expr& expr, const Point& point) {
     const int lanes = guards[0].lane_stride == 0 ? 1 : lanes_;
     return builder_.pure({.kind = Kind::test, .type = DType::boolean, .lanes = lanes, .access = {.guards = guards}});
   }
-  if (needs_expansion(expr)) return evaluate(expansion_of(expr), point);
+  if (is_expanded(expr)) return evaluate(expansion_of(expr), point);
   std::vector<Value> args{evaluate(expr->args[0], point)};
   if (expr->op == Op::select && args[0].constant) {
     return evaluate(expr->args[args[0].constant->integer != 0 ? 1 : 2], point);
@@ -217,6 +222,59 @@ Value Evaluator::load(const Expr& expr, const Point& point) {
   }
   return builder_.pure(
       {.kind = Kind::load, .type = tensor.type, .lanes = lanes, .constant = expr->args[0], .access = *access});
+}
+
+Value Evaluator::evaluate_groups(const Expr& expr, const Point& point, const Var& group) {
+  const bool is_grouped = std::ranges::binary_search(variables(expr), group.id);
+  if (!is_grouped && !varies(expr, point)) return evaluate(expr, point);
+  if (!is_grouped) return compute_groups(expr, point, group);
+  const Site here = site(expr, point);
+  if (const Value* known = builder_.recall(here)) return *known;
+  Value value = compute_groups(expr, point, group);
+  builder_.remember(here, value);
+  return value;
+}
+
+Value Evaluator::compute_groups(const Expr& expr, const Point& point, const Var& group) {
+  if (expr->op == Op::load) {
+    if (const std::optional<Value> whole = load_groups(expr, point, group)) return *whole;
+  }
+  const auto is_narrow = [&](const Expr& arg) { return byte_size(arg.type()) == byte_size(expr.type()); };
+  const bool is_lanewise = is_arithmetic(expr->op) || expr->op == Op::bitcast || expr->op == Op::select;
+  if (is_lanewise && std::ranges::all_of(expr->args, is_narrow)) {
+    std::vector<Value> args;
+    for (const Expr& arg : expr->args) args.push_back(evaluate_groups(arg, point, group));
+    // Truth values are single bits, so a group of them is no word to repeat.
+    const auto is_truths = [](const Value& arg) { return arg.type == DType::boolean && arg.lanes > 1; };
+    if (std::ranges::none_of(args, is_truths)) return operate(expr->op, args, expr.type());
+  }
+  const int lanes = varies(expr, point) ? lanes_ : 1;
+  Instruction groups{.kind = lanes > 1 ? Kind::interleave : Kind::assemble,
+                     .type = expr.type(),
+                     .lanes = lanes * static_cast<int>(group.extent)};
+  for (int64_t member = 0; member < group.extent; ++member) {
+    groups.args.push_back(builder_.widen(evaluate(expr, point.with(group, member)), lanes));
+  }
+  return builder_.pure(std::move(groups));
+}
+
+std::optional<Value> Evaluator::load_groups(const Expr& expr, const Point& point, const Var& group) {
+  std::optional<Access> access = locate(expr->tensor, expr->indices, point);
+  if (!access || access->address.stride(group) != 1) return std::nullopt;
+  if (!builder_.simplify(access->guards, access->active_lanes)) return Value::of(expr->args[0]);
+  const auto cuts_groups = [&](const Condition& guard) { return guard.lane_stride != 0 || guard.index.uses(group); };
+  const bool is_vector = access->active_lanes > 1;
+  if (std::ranges::any_of(access->guards, cuts_groups) || (is_vector && access->lane_stride != group.extent)) {
+    return std::nullopt;
+  }
+  const int lanes = (is_vector ? lanes_ : 1) * static_cast<int>(group.extent);
+  access->address = access->address - group;
+  access->lane_stride = 1;
+  // A packed panel is whole, even where its last columns are not used.
+  access->active_lanes =
+      storage_[expr->tensor.id].packed ? lanes : access->active_lanes * static_cast<int>(group.extent);
+  return builder_.pure(
+      {.kind = Kind::load, .type = expr.type(), .lanes = lanes, .constant = expr->args[0], .access = *access});
 }
 
 Value Evaluator::lane_by_lane(const Expr& expr, const Point& point) {

@@ -34,12 +34,19 @@ class Evaluator {
   /// Called for a reduction whose value at the point is not yet in scope. It must `remember` one.
   using OnReduction = std::function<void(const Expr&, const Point&)>;
 
-  Evaluator(BlockBuilder& builder, const std::vector<Storage>& storage, int lanes, OnReduction on_reduction)
-      : builder_(builder), storage_(storage), lanes_(lanes), on_reduction_(std::move(on_reduction)) {}
+  Evaluator(BlockBuilder& builder, const std::vector<Storage>& storage, int lanes, bool converts_float16,
+            OnReduction on_reduction)
+      : builder_(builder),
+        storage_(storage),
+        lanes_(lanes),
+        converts_float16_(converts_float16),
+        on_reduction_(std::move(on_reduction)) {}
 
   Value evaluate(const Expr& expr, const Point& point);
   /// Evaluates a node at all the points before the next node, so that their chains of instructions overlap.
   void evaluate_abreast(const Expr& expr, std::span<const Point> points);
+  /// The narrow values that the expression takes as `group` runs, side by side: one group, or one for each lane.
+  Value evaluate_groups(const Expr& expr, const Point& point, const Var& group);
   Site site(const Expr& expr, const Point& point);
   /// Whether the expression differs between the lanes of the point.
   bool varies(const Expr& expr, const Point& point);
@@ -57,6 +64,10 @@ class Evaluator {
   Value compute(const Expr& expr, const Point& point);
   Expr expansion_of(const Expr& expr);
   Value load(const Expr& expr, const Point& point);
+  Value compute_groups(const Expr& expr, const Point& point, const Var& group);
+  /// Nothing unless the groups lie in memory as they do in the register.
+  std::optional<Value> load_groups(const Expr& expr, const Point& point, const Var& group);
+  bool is_expanded(const Expr& expr) const;
   Value lane_by_lane(const Expr& expr, const Point& point);
   /// The index at the point, with lookups read and checked. Nothing if one differs between lanes.
   std::optional<Index> resolve(const Index& index, const Point& point);
@@ -66,6 +77,7 @@ class Evaluator {
   BlockBuilder& builder_;
   const std::vector<Storage>& storage_;
   int lanes_;
+  bool converts_float16_;
   OnReduction on_reduction_;
   /// By node. Each entry holds its expression, so that the address stays taken.
   std::unordered_map<const ExprNode*, std::pair<Expr, std::vector<int64_t>>> variables_;

@@ -40,8 +40,8 @@ void prefetch_weights(const TileContext& tile, const Expr& reduction, const Expr
   const std::optional<Access> first = tile.evaluator.locate(tensor, load->indices, start);
   if (!first) return;
   // A panel is what one tile reads, and packing makes it contiguous.
-  int64_t panel = tensor.shape.back();
-  for (const Var& axis : reduction->axes) panel *= uses(load, axis) ? axis.extent : 1;
+  int64_t panel = tensor.shape.rbegin()[uses(load, tile.stage.group) ? 1 : 0];
+  for (const Var& axis : used_vars(load, nested_axes(reduction))) panel *= axis.extent;
   const bool whole_panel = tile.stage.prefetch == Prefetch::next_panel;
   for (const TileLoop& loop : std::views::reverse(tile.loops)) {
     if (!whole_panel || first->address.uses(loop.var)) break;
@@ -77,7 +77,7 @@ void prefetch(const TileContext& tile, const Expr& reduction, const Point& corne
               int64_t iterations) {
   const Turn turn{iteration, iterations};
   Point start = corner;
-  for (const Var& axis : reduction->axes) start.bindings.emplace_back(axis, 0);
+  for (const Var& axis : nested_axes(reduction)) start.bindings.emplace_back(axis, 0);
   for (const Expr& load : find_all(reduction, Op::load)) {
     if (tile.stage.prefetch != Prefetch::none && tile.storage[load->tensor.id].packed) {
       prefetch_weights(tile, reduction, load, start, turn);

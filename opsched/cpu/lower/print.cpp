@@ -68,6 +68,8 @@ class ProgramPrinter {
       case Kind::operate: return call(instruction, std::string(to_string(instruction.op)));
       case Kind::fold_lanes: return call(instruction, "fold_" + std::string(to_string(instruction.op)));
       case Kind::broadcast: return call(instruction, "broadcast");
+      case Kind::dot: return call(instruction, "dot");
+      case Kind::interleave: return call(instruction, "interleave");
       case Kind::assemble: return call(instruction, "assemble");
       case Kind::accumulator: return call(instruction, "accumulator");
       case Kind::read: return call(instruction, "read");

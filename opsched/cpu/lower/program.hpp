@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "graph/expr/expr.hpp"
+#include "opsched/cpu/plan/dots.hpp"
 
 namespace nt::cpu {
 
@@ -44,7 +44,9 @@ struct Instruction {
     index,        ///< access.address + lane × access.lane_stride, as int64.
     test,         ///< Whether all of access.guards hold.
     operate,      ///< `op` on `args`: a primitive, as maths functions have been expanded.
-    broadcast,    ///< A scalar in every lane.
+    dot,          ///< The sums args[0] plus the products of args[1] and args[2], which have a group for each sum.
+    broadcast,    ///< A scalar in every lane, or one group again and again.
+    interleave,   ///< Lane 0 of each of `args`, then lane 1 of each, and so on.
     assemble,     ///< A vector of the scalars in `args`; further lanes are zero.
     fold_lanes,   ///< The lanes of a vector combined by `op`.
     load,         ///< Lanes that touch nothing get `constant`.
@@ -62,6 +64,7 @@ struct Instruction {
   std::vector<ValueId> args;
   Expr constant;
   Access access;
+  Dot dot;
   bool operator==(const Instruction&) const = default;
 };
 

@@ -15,13 +15,17 @@ using Kind = Instruction::Kind;
 constexpr int64_t longest_plain_sum = 8192;
 
 /// The loads whose padding makes a term leave the result as it is, as a factor of zero does. Such terms are skipped.
-std::vector<Expr> silencing_loads(const Expr& reduction) {
-  const Expr& term = reduction->args[0];
+std::vector<Expr> silencing_loads(const StagePlan& stage, const Expr& reduction) {
+  const Expr& term = stage.is_group(reduction->args[0]) ? reduction->args[0]->args[0] : reduction->args[0];
   if (gives_position(reduction->reducer) || has_lookup(term)) return {};
   const bool is_product = reduction->reducer == Reducer::sum && term->op == Op::mul;
   std::vector<Expr> loads = is_product ? term->args : std::vector{term};
-  const Expr identity = identity_of(reduction->reducer, term.type());
-  std::erase_if(loads, [&](const Expr& load) { return load->op != Op::load || !(load->args[0] == identity); });
+  for (Expr& factor : loads) {
+    if (is_product && factor->op == Op::cast) factor = Expr(factor->args[0]);
+  }
+  std::erase_if(loads, [&](const Expr& load) {
+    return load->op != Op::load || !(load->args[0] == identity_of(reduction->reducer, load.type()));
+  });
   return loads;
 }
 
@@ -44,19 +48,24 @@ class ReductionLowering {
     make_accumulators();
     // The innermost axes that fit the unroll count whole become straight code; the next one takes the rest of it.
     unrolled_from_ = axes_.size();
-    for (unroll_ = tile_.stage.reduction_unroll; !across_lanes_ && unrolled_from_ > 0; --unrolled_from_) {
+    for (unroll_ = is_block() ? block_unroll : tile_.stage.reduction_unroll; !across_lanes_ && unrolled_from_ > 0;
+         --unrolled_from_) {
       if (axes_[unrolled_from_ - 1].extent > unroll_) break;
       unroll_ /= axes_[unrolled_from_ - 1].extent;
     }
     plan_runs();
-    if (unrolled_from_ == 0) prefetch(tile_, reduction_, points_[0], 0, 1);
+    if (unrolled_from_ == 0 && !is_block()) prefetch(tile_, reduction_, points_[0], 0, 1);
     nest({}, 0);
     for (size_t p = 0; p < points_.size(); ++p) builder_.remember(evaluator_.site(reduction_, points_[p]), result(p));
   }
 
  private:
+  /// Whether this is the sum over one block of quantised weights, inside the sum over all blocks.
+  bool is_block() const { return tile_.stage.dot && points_[0].bindings.size() > tile_.stage.axes.size(); }
+
   /// An operand of the term that takes work and is the same at every step, such as a mean's pivot, is computed once.
   void hoist_invariants() {
+    if (tile_.stage.is_group(term_)) return;
     for (const Expr& operand : term_->args) {
       const auto is_used = [&](const Var& axis) { return uses(operand, axis); };
       if (operand->op == Op::load || operand->op == Op::constant || std::ranges::any_of(axes_, is_used)) continue;
@@ -152,14 +161,14 @@ class ReductionLowering {
   /// keeps them out of the inner loops.
   std::vector<Condition> shared_borders(const Indices& outer) const {
     std::vector<Condition> borders;
-    for (const Expr& load : silencing_loads(reduction_)) {
+    for (const Expr& load : silencing_loads(tile_.stage, reduction_)) {
       for (size_t d = 0; d < load->indices.size(); ++d) {
         const Index& index = load->indices[d];
         const auto used = [&](const Var& axis) { return index.uses(axis); };
         if (index.within(load->tensor.shape[d]) || std::any_of(axes_.begin() + outer.size(), axes_.end(), used))
           continue;
         const Index first = substitute(index, at(0, outer).bindings);
-        bool shared = !first.uses(points_[0].lane);
+        bool shared = !first.uses(points_[0].lane) && !first.uses(tile_.stage.group);
         for (size_t p = 1; shared && p < points_.size(); ++p)
           shared = substitute(index, at(p, outer).bindings) == first;
         if (shared) borders.push_back({first, load->tensor.shape[d], 0});
@@ -186,7 +195,7 @@ class ReductionLowering {
       Indices inner = outer;
       inner.push_back(trip * stride);
       const int64_t iterations = element_count(extents_of({axes_.begin(), axes_.begin() + std::ssize(outer)})) * trips;
-      prefetch(tile_, reduction_, points_[0], iteration * trips + trip, iterations);
+      if (!is_block()) prefetch(tile_, reduction_, points_[0], iteration * trips + trip, iterations);
       const auto steps = [&] { straight(outer, inner.back(), stride); };
       builder_.branch(stride == 1 ? shared_borders(inner) : std::vector<Condition>{}, steps);
     });
@@ -235,7 +244,7 @@ class ReductionLowering {
       builder_.scope([&] {
         std::vector<Point> points;
         for (size_t p = 0; p < points_.size(); ++p) points.push_back(at(p, step));
-        lower_reductions_in(tile_, term_, points);
+        if (!tile_.stage.is_group(term_)) lower_reductions_in(tile_, term_, points);
         for (size_t p = 0; p < points.size(); ++p) accumulate(accumulators_[p], 0, points[p], step);
       });
     }
@@ -261,7 +270,15 @@ class ReductionLowering {
     const Op op = combiner(reduction_->reducer);
     const Value total = read(own[copy]);
     Value next;
-    if (op == Op::add && term_->op == Op::mul) {
+    if (tile_.stage.is_group(term_)) {
+      Instruction dot{
+          .kind = Kind::dot, .type = total.type, .lanes = total.lanes, .args = {total.id}, .dot = *tile_.stage.dot};
+      for (const Expr& factor : term_->args[0]->args) {
+        const Value groups = evaluator_.evaluate_groups(factor->args[0], point, tile_.stage.group);
+        dot.args.push_back(builder_.widen(groups, total.lanes * dot.dot.group));
+      }
+      next = builder_.effect(std::move(dot));
+    } else if (op == Op::add && term_->op == Op::mul) {
       const Value a = evaluator_.evaluate(term_->args[0], point);
       const Value b = evaluator_.evaluate(term_->args[1], point);
       const auto is_padding = [](const Expr& factor, const Value& v) {

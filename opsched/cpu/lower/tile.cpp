@@ -51,9 +51,9 @@ std::vector<Point> points_of(const StagePlan& stage, const Box& tile) {
 void lower_tile(BlockBuilder& builder, const std::vector<Storage>& storage, const StagePlan& stage, const Box& tile,
                 const std::vector<TileLoop>& loops) {
   const TileContext* context = nullptr;
-  Evaluator evaluator(builder, storage, stage.lanes, [&](const Expr& reduction, const Point& point) {
-    lower_reduction(*context, reduction, {point});
-  });
+  Evaluator evaluator(
+      builder, storage, stage.lanes, stage.converts_float16,
+      [&](const Expr& reduction, const Point& point) { lower_reduction(*context, reduction, {point}); });
   const TileContext own{builder, evaluator, stage, storage, loops};
   context = &own;
   const std::vector<Point> points = points_of(stage, tile);

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "graph/expr/contraction.hpp"
 #include "graph/expr/rewrite.hpp"
 
 namespace nt::cpu {
@@ -22,12 +23,14 @@ constexpr double issue_drag = 0.05, load_drag = 0.25;
 // Instructions, or their worth in time, for an exponential, for the other polynomials and divisions, and for functions
 // that first reduce their argument's range with care.
 constexpr double exp_instructions = 14, slow_instructions = 20, slowest_instructions = 40;
-constexpr double extreme_instructions = 3;  ///< For a maximum or minimum that keeps NaN.
+constexpr double extreme_instructions = 3;     ///< For a maximum or minimum that keeps NaN.
+constexpr double widening_instructions = 1.5;  ///< For narrow values that are loaded and made floats.
 
 // The costs of accesses, each in plain loads.
-constexpr double guarded_access = 1.2;  ///< It may lie outside its tensor.
-constexpr double gathered_lane = 1.5;   ///< One lane, where lanes are evenly spaced but not side by side.
-constexpr double scattered_lane = 4;    ///< One lane, whose address is computed on its own.
+constexpr double guarded_access = 1.2;    ///< It may lie outside its tensor.
+constexpr double gathered_lane = 1.5;     ///< One lane, where lanes are evenly spaced but not side by side.
+constexpr double scattered_lane = 4;      ///< One lane, whose address is computed on its own.
+constexpr double assembled_member = 2.5;  ///< One member of a dot product's groups, which is shuffled into place.
 /// Rows at uneven distances each need a pointer: in a register, or on the stack if there are too many.
 constexpr double pointer_in_register = 1.1, pointer_on_stack = 2.2;
 constexpr double conflicting_row = 1.3;    ///< The tile's rows evict each other from the first-level cache.
@@ -92,16 +95,31 @@ class Counter {
     const Index address = flatten(indices, tensor.shape);
     const double cost =
         (std::ranges::equal(indices, tensor.shape, &Index::within) ? 1 : guarded_access) * row_cost(tensor, address);
+    if (stage_.dot && address.uses(stage_.group)) return group_cost(tensor, indices, cost);
     if (!vector_ || stage_.lanes == 1) return cost;
     const std::optional<int64_t> stride = address.stride(*vector_);
-    if (stride == 0 || stride == 1 || is_panel(indices)) return cost;
+    if (stride == 0 || stride == 1 || is_panel(indices.back())) return cost;
     return stage_.lanes * (stride ? gathered_lane : scattered_lane);
   }
 
  private:
+  /// A dot product's groups are one load if they lie in memory as in the register. Otherwise they are put together.
+  double group_cost(const Tensor& tensor, const Indices& indices, double cost) const {
+    const Index address = flatten(indices, tensor.shape);
+    const std::optional<int64_t> stride = vector_ ? address.stride(*vector_) : 0;
+    bool is_word = address.stride(stage_.group) == 1;
+    for (size_t d = 0; d < indices.size(); ++d) {
+      is_word = is_word && (!indices[d].uses(stage_.group) || indices[d].within(tensor.shape[d]));
+    }
+    const bool is_packed = !stride && indices.size() > 1 && is_panel(indices.rbegin()[1]);
+    if (is_word && (stride == 0 || stride == stage_.group.extent || is_packed)) return cost;
+    const double member = stride == 0 || stride == 1 ? cost * assembled_member : stage_.lanes * scattered_lane;
+    return member * static_cast<double>(stage_.group.extent);
+  }
+
   /// Packed operands divide the vector axis by the panel's width, which vectors never cross.
-  bool is_panel(const Indices& indices) const {
-    const std::vector<Term>& last = indices.back().terms();
+  bool is_panel(const Index& lanes) const {
+    const std::vector<Term>& last = lanes.terms();
     return last.size() == 1 && last[0].compound && last[0].compound->kind == Compound::Kind::remainder &&
            last[0].compound->operand == *vector_ && last[0].compound->divisor % stage_.lanes == 0;
   }
@@ -132,7 +150,8 @@ class Counter {
   /// A broadcast that may lie outside its tensor chooses its pointer once for a run of neighbouring steps.
   double border_cost(const Expr& load) const {
     if (slides_ || !innermost_ || std::ranges::equal(load->indices, load->tensor.shape, &Index::within)) return 0;
-    const bool runs = flatten(load->indices, load->tensor.shape).stride(*innermost_) == 1;
+    const bool runs =
+        flatten(load->indices, load->tensor.shape).stride(*innermost_) == (stage_.dot ? stage_.dot->group : 1);
     return 1 / static_cast<double>(runs ? innermost_->extent : 1);
   }
 
@@ -155,7 +174,7 @@ class Counter {
   /// Notes whether the term is all vectors, which lowering computes a point at a time with its loads shared.
   void enter(const Expr& reduction) {
     const auto is_vector = [&](const Expr& load) { return vector_ && uses(load, *vector_); };
-    slides_ = std::ranges::all_of(find_all(reduction, Op::load), is_vector);
+    slides_ = !stage_.dot && std::ranges::all_of(find_all(reduction, Op::load), is_vector);
     int64_t unroll = stage_.reduction_unroll;
     innermost_ = reduction->axes.back();
     for (auto axis = reduction->axes.rbegin(); axis != reduction->axes.rend() && axis->extent <= unroll; ++axis) {
@@ -192,22 +211,37 @@ class Counter {
       const bool in_lanes = across && &axis == &expr->axes.back();
       inner.steps *= static_cast<double>(in_lanes ? ceil_div(axis.extent, stage_.lanes) : axis.extent);
     }
-    const bool fused = expr->reducer == Reducer::sum && expr->args[0]->op == Op::mul;
+    const bool fused = is_sum_of_products(expr) || stage_.is_group(expr->args[0]);
     inner.work[inner.axes].arithmetic += fused ? 0 : seeks_extreme(expr->reducer) ? extreme_instructions : 1;
     inner.work[inner.axes].flops += 1;
     return tally_.reductions.emplace_back(std::move(inner)).axes;
   }
 
+  AxisSet count_dot(const Expr& group) {
+    AxisSet axes = 0;
+    for (const Expr& factor : group->args[0]->args) {
+      const AxisSet own = count(factor->args[0]);
+      tally_.work[own].arithmetic += stage_.dot->widens ? 1 : 0;
+      axes |= own;
+    }
+    tally_.work[axes].arithmetic += stage_.dot->instructions;
+    tally_.work[axes].flops += 2 * stage_.dot->group - 1;
+    return axes;
+  }
+
   AxisSet count(const Expr& expr) {
     if (expr->op == Op::constant) return 0;
     if (const auto found = seen_.find(expr->hash); found != seen_.end()) return found->second;
+    if (stage_.is_group(expr)) return seen_[expr->hash] = count_dot(expr);
     if (expr->op == Op::reduce) return seen_[expr->hash] = count_reduction(expr);
     AxisSet axes = axes_of(expr->indices);
     for (const Expr& arg : expr->args) axes |= count(arg);
     if (expr->op == Op::load) {
       tally_.work[axes].loads += (access_cost(expr->tensor, expr->indices) + border_cost(expr)) * sharing_cost(expr);
     } else if (!is_unrolled_choice(expr->op == Op::select ? expr->args[0] : expr)) {
-      tally_.work[axes].arithmetic += instructions_for(*expr);
+      const bool widens_load = expr->op == Op::cast && expr->args[0]->op == Op::load && slides_;
+      tally_.work[axes].arithmetic +=
+          widens_load ? widening_instructions * sharing_cost(expr->args[0]) : instructions_for(*expr);
       tally_.work[axes].flops += flop_count(expr->op);
     }
     return seen_[expr->hash] = axes;
@@ -251,7 +285,7 @@ class TileCost {
     for (const Tally& reduction : tally.reductions) {
       const InstructionCounts step = of(reduction, 0);
       const double unroll = std::min(static_cast<double>(stage_.reduction_unroll), reduction.steps);
-      total.accumulators = registers(reduction.axes) * (reduction.across_lanes ? unroll : 1);
+      total.accumulators = registers(reduction.axes) * (reduction.across_lanes ? unroll : 1) + step.accumulators;
       total.spilled = std::max(0.0, total.accumulators + operand_registers(reduction) - target_.vector_registers);
       const double issue = (step.arithmetic + step.loads + loop_overhead / unroll) / issue_per_cycle;
       const double wait = accumulate_latency / (reduction.across_lanes ? unroll : 1);

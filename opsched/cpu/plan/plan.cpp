@@ -4,6 +4,21 @@
 
 namespace nt::cpu {
 
+std::vector<Var> nested_axes(const Expr& reduction) {
+  std::vector<Var> axes;
+  for (const Expr& each : reductions_in(reduction)) axes.insert(axes.end(), each->axes.begin(), each->axes.end());
+  return axes;
+}
+
+std::vector<std::string> needed_features(const Plan& plan, const Target& target) {
+  std::vector<std::string> features = target.features;
+  for (const std::string& extension : target.extensions) {
+    const auto needs_it = [&](const StagePlan& stage) { return stage.dot && stage.dot->extension == extension; };
+    if (std::ranges::any_of(plan.stages, needs_it)) features.push_back(extension);
+  }
+  return features;
+}
+
 std::string describe_tiling(const Plan& plan, const StagePlan& stage, Printer& print) {
   std::string text = "  computed whole\n";
   if (stage.place) {
@@ -21,6 +36,7 @@ std::string describe_tiling(const Plan& plan, const StagePlan& stage, Printer& p
     text += fmt::format(", {} lanes along {}", stage.lanes,
                         stage.vector_axis < 0 ? "the reduction" : print(Index(stage.axes[stage.vector_axis])));
   }
+  if (stage.dot) text += fmt::format(", dot products of {}", stage.dot->group);
   if (stage.reduction_unroll > 1) text += fmt::format(", reduction unrolled by {}", stage.reduction_unroll);
   if (stage.weight_streams > 1) text += fmt::format(", weights in {} streams", stage.weight_streams);
   if (stage.prefetch != Prefetch::none) {

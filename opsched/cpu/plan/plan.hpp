@@ -1,7 +1,7 @@
 // A plan for a CPU: each stage with its loops and its register tile.
 #pragma once
 
-#include "opsched/cpu/plan/target.hpp"
+#include "opsched/cpu/plan/dots.hpp"
 #include "opsched/plan/cost.hpp"
 #include "opsched/plan/plan.hpp"
 
@@ -21,6 +21,9 @@ enum class Prefetch : uint8_t {
   next_panel = 2,  ///< The packed data of the next tile, spread over the tiles that reuse the current one.
 };
 
+/// The dot products that are unrolled in the sum over one block of quantised weights.
+constexpr int64_t block_unroll = 8;
+
 struct StagePlan : PlainStage {
   /// It starts with no loops, and a tile of one point.
   StagePlan(PlainStage stage) : PlainStage(std::move(stage)), tile(axes.size(), 1) {}
@@ -34,12 +37,21 @@ struct StagePlan : PlainStage {
   /// Packed weights lie in this many runs, outermost, which the reduction's steps read in turn.
   int64_t weight_streams = 1;
   bool prefetch_rows = false;  ///< Fetch what the next tile along the rows reads and writes. Needs a single reduction.
+  std::optional<Dot> dot;      ///< The instruction that computes the sum over `group`.
+  Var group;
+  bool converts_float16 = false;  ///< An instruction widens float16, in place of integer operations.
+
+  bool is_group(const Expr& node) const { return dot && node->op == Op::reduce && node->axes[0] == group; }
 };
 
 using Plan = PlanOf<StagePlan>;
 
 inline Plan untiled(const PlainPlan& plan) { return {plan.operands, {plan.stages.begin(), plan.stages.end()}}; }
 
+/// The axes of a reduction and of those inside it, outermost first.
+std::vector<Var> nested_axes(const Expr& reduction);
+/// All that a machine needs to run the plan.
+std::vector<std::string> needed_features(const Plan& plan, const Target& target);
 std::string describe_tiling(const Plan& plan, const StagePlan& stage, Printer& print);
 PlanCost estimate_cost(const Plan& plan, const Target& target, int threads);
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <utility>
 
 #include "graph/expr/rewrite.hpp"
 
@@ -16,14 +15,16 @@ constexpr int64_t least_streamed_bytes = 128 << 10;
 
 }  // namespace
 
-Expr pack_operand(Operand& operand, const Expr& original, const std::vector<Var>& outer, const Var& column,
-                  int64_t width, const std::vector<Var>& reduction_axes) {
+Expr pack_operand(Operand& operand, const Expr& original, const StagePlan& stage, const Expr& reduction) {
+  const Var& column = stage.axes[stage.vector_axis];
+  const int64_t width = stage.tile[stage.vector_axis];
   const Var panel = fresh_var(ceil_div(column.extent, width));
   const Var lane = fresh_var(width);
-  std::vector<Var> axes = used_vars(original, outer);
+  std::vector<Var> axes = used_vars(original, stage.axes);
+  std::erase(axes, column);
   axes.push_back(panel);
-  for (const Var& axis : used_vars(original, reduction_axes)) axes.push_back(axis);
-  axes.push_back(lane);
+  for (const Var& axis : used_vars(original, nested_axes(reduction))) axes.push_back(axis);
+  axes.insert(std::ranges::find(axes, stage.group), lane);
 
   const Tensor source{0, original.type(), original->tensor.shape};
   const Index position = Index(panel) * width + lane;
@@ -42,21 +43,21 @@ std::vector<int64_t> stream_counts(const Tensor& weights, int64_t steps) {
   return counts;
 }
 
-void deal_into_streams(StagePlan& stage, Operand& operand) {
+void deal_into_streams(StagePlan& stage, Operand& operand, Var whole) {
   const int64_t streams = stage.weight_streams;
   if (streams == 1) return;
   Stage& packed = operand.packing->stages.back();
   const Var stream = fresh_var(streams);
-  Var& steps = packed.axes.rbegin()[1];
-  const Var whole = std::exchange(steps, fresh_var(steps.extent / streams));
+  const auto dimension = std::ranges::find(packed.axes, whole) - packed.axes.begin();
+  const Var steps = packed.axes[dimension] = fresh_var(whole.extent / streams);
   packed.body = substitute(packed.body, {{whole, Index(steps) * streams + stream}});
   packed.axes.insert(packed.axes.begin(), stream);
   operand.tensor.shape = packed.tensor.shape = extents_of(packed.axes);
   stage.body = rewrite(stage.body, [&](const Expr& node) {
     if (node->op != Op::load || node->tensor.id != operand.tensor.id) return node;
     Indices at = node->indices;
-    const Index step = at.rbegin()[1];
-    at.rbegin()[1] = step / streams;
+    const Index step = at[dimension];
+    at[dimension] = step / streams;
     at.insert(at.begin(), step % streams);
     return load(operand.tensor, at);
   });

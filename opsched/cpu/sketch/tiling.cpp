@@ -6,6 +6,8 @@
 #include <limits>
 
 #include "graph/expr/contraction.hpp"
+#include "graph/expr/narrow.hpp"
+#include "opsched/cpu/sketch/dot_groups.hpp"
 #include "opsched/cpu/sketch/operands.hpp"
 #include "opsched/cpu/sketch/vectors.hpp"
 #include "opsched/plan/split.hpp"
@@ -59,7 +61,7 @@ std::variant<int, Refusal> add_blocks(Tiled& tiled, int64_t row_parts, int64_t c
 }
 
 Tiling::Form Tiling::find_parts(const PlainPlan& plan, const PlainStage& stage, const Target& target) {
-  const Expr reduction = sole_reduction(stage.body);
+  const Expr reduction = outer_reduction(stage.body);
   const std::vector<Expr> loads = find_all(reduction, Op::load);
   const auto reuse = [&](const Expr& load) {
     if (std::ranges::count(loads, load) == 0 || plan.stage_of(load->tensor) >= 0 || has_lookup(load)) return 1.0;
@@ -87,12 +89,13 @@ Tiling::Form Tiling::find_parts(const PlainPlan& plan, const PlainStage& stage, 
 
 std::optional<Tiling> Tiling::match(const PlainPlan& plan, const PlainStage& stage, const Target& target,
                                     bool keep_axes) {
-  if (!sole_reduction(stage.body)) return std::nullopt;
+  if (!outer_reduction(stage.body)) return std::nullopt;
   Form form = find_parts(plan, stage, target);
   if (form.columns < 0) return std::nullopt;
   Tiling tiling;
   tiling.target_ = target;
   tiling.lanes_ = lanes_for(stage, form.extent(form.columns), target);
+  tiling.has_blocks_ = has_reduction(form.reduction->args[0]);
   tiling.forms_.push_back(form);
   const std::vector<Expr> loads = find_all(form.reduction, Op::load);
   for (size_t i = 0; i < loads.size(); ++i) {
@@ -109,6 +112,10 @@ std::optional<Tiling> Tiling::match(const PlainPlan& plan, const PlainStage& sta
     if (form.columns < 0 || form.stage.axes[form.columns] != columns) break;
     tiling.forms_.push_back(form);
   }
+  for (Form& each : tiling.forms_) {
+    tiling.dot_ = prepare_groups(each.stage, target);
+    each.reduction = outer_reduction(each.stage.body);
+  }
   return tiling;
 }
 
@@ -124,13 +131,35 @@ bool Tiling::has_inner_batch() const {
   return false;
 }
 
+Shape Tiling::steps() const {
+  Shape extents = extents_of(forms_[0].reduction->axes);
+  if (dot_ && !has_blocks_) extents.back() /= dot_->group;
+  if (extents.back() == 1) extents.pop_back();
+  return extents;
+}
+
+/// Whether each packed operand moves on with every step of the reduction's last axis.
+bool Tiling::can_deal_weights() const {
+  const Form& form = forms_.back();
+  const std::vector<Expr> loads = find_all(form.reduction, Op::load);
+  const Var& last = form.reduction->axes[steps().size() - 1];
+  return !packed_.empty() && std::ranges::all_of(packed_, [&](size_t i) {
+    return uses(loads[i], last) && uses(loads[i], form.stage.axes[form.columns]);
+  });
+}
+
 /// Small powers of two, and the counts that unroll the innermost axes whole.
 std::vector<int64_t> Tiling::unroll_counts() const {
-  const std::vector<Var>& axes = forms_[0].reduction->axes;
+  const Shape extents = steps();
   std::vector<int64_t> counts{1};
-  if (axes.back().extent >= long_axis) counts = {1, 2, 4};
-  for (int64_t a = std::ssize(axes) - 1, steps = 1; a >= 0 && (steps *= axes[a].extent) <= 32; --a) {
-    counts.push_back(steps);
+  if (extents.back() >= long_axis) counts = {1, 2, 4};
+  // Both nibbles of a byte are taken in one trip, or their shift would be a variable.
+  if (!has_blocks_ && extents.back() == 2 &&
+      std::ranges::any_of(find_all(forms_[0].reduction, Op::bit_and), is_nibble)) {
+    return {2, 4, 8};
+  }
+  for (int64_t a = std::ssize(extents) - 1, count = 1; a >= 0 && (count *= extents[a]) <= 32; --a) {
+    counts.push_back(count);
   }
   return counts;
 }
@@ -139,11 +168,11 @@ std::vector<Knob> Tiling::knobs() const {
   const Form& flattest = forms_.back();
   std::vector<int64_t> flat = every_count(std::ssize(forms_));
   for (int64_t& value : flat) --value;
-  const std::vector<Var>& reduced = flattest.reduction->axes;
+  const Shape reduced = steps();
+  const bool can_split = !has_blocks_ && reduced.size() == flattest.reduction->axes.size();
   std::vector<int64_t> depth_parts =
-      every_count(std::min(element_count(extents_of(reduced)) / shallowest_part, long_axis));
-  std::erase_if(depth_parts,
-                [&](int64_t parts) { return parts > 1 && reduced.back().extent % (parts * long_axis) != 0; });
+      every_count(can_split ? std::min(element_count(reduced) / shallowest_part, long_axis) : 1);
+  std::erase_if(depth_parts, [&](int64_t parts) { return parts > 1 && reduced.back() % (parts * long_axis) != 0; });
   std::vector<Knob> knobs{
       {"rows", every_count(std::min<int64_t>(flattest.extent(flattest.rows), target_.vector_registers - 2)), "rows"},
       {"vectors", every_count(std::min(most_column_parts(), most_vectors)), "columns"},
@@ -154,10 +183,9 @@ std::vector<Knob> Tiling::knobs() const {
       {"depth_parts", depth_parts, "depth"},
       {"stream", {0, 1}}};
   if (!packed_.empty()) knobs.push_back({"prefetch", {0, 1, 2}});
-  if (packed_.size() == 1) {
+  if (can_deal_weights()) {
     const Expr weights = find_all(flattest.reduction, Op::load)[packed_[0]];
-    const bool deals = uses(weights, reduced.back()) && uses(weights, flattest.stage.axes[flattest.columns]);
-    if (deals) knobs.push_back({"weight_streams", stream_counts(weights->tensor, reduced.back().extent)});
+    knobs.push_back({"weight_streams", stream_counts(weights->tensor, reduced.back())});
   }
   for (size_t i = 0; i < copied_.size(); ++i) knobs.push_back({copy_knob(i), {0, 1}});
   std::erase_if(knobs, [](const Knob& knob) { return knob.values.size() == 1; });
@@ -166,10 +194,11 @@ std::vector<Knob> Tiling::knobs() const {
 
 std::vector<Knobs> Tiling::guesses() const {
   std::vector<Knobs> guesses{{}};
-  const int64_t last = forms_[0].reduction->axes.back().extent;
+  const int64_t last = steps().back();
+  const int64_t registers = (target_.vector_registers - 1) / (has_blocks_ ? 2 : 1);
   for (int64_t flat = 0; flat < std::ssize(forms_); ++flat) {
     for (int64_t vectors = 1; vectors <= std::min<int64_t>(most_column_parts(), 5); ++vectors) {
-      const int64_t most_rows = (target_.vector_registers - 1) / vectors - 1;
+      const int64_t most_rows = std::max<int64_t>(1, registers / vectors - 1);
       const int64_t extent = forms_[flat].extent(forms_[flat].rows);
       for (const int64_t limit : {most_rows, std::max<int64_t>(1, 2 * most_rows / 3)}) {
         const int64_t rows = ceil_div(extent, ceil_div(extent, limit));
@@ -201,12 +230,14 @@ std::variant<Tiled, Refusal> Tiling::apply(const Knobs& knobs, std::vector<Opera
   }
   const int64_t streams = knobs.value_or("weight_streams", 1);
   if (unroll % streams != 0) return Refusal{uneven_streams};
-  if (accumulators * unroll > largest_loop_body) return Refusal{"the unrolled loop is too long"};
+  if (accumulators * unroll * (has_blocks_ ? block_unroll : 1) > largest_loop_body)
+    return Refusal{"the unrolled loop is too long"};
 
   Tiled tiled{form.stage, {}, form.lines >= 0 ? form.lines : form.rows};
   StagePlan& stage = tiled.stage;
   stage.vector_axis = form.columns;
   stage.lanes = lanes_;
+  stage.converts_float16 = target_.has("f16c") || target_.is_arm();
   stage.tile[form.columns] = vectors * lanes_;
   if (form.rows >= 0) stage.tile[form.rows] = rows;
   if (form.lines >= 0) stage.tile[form.lines] = height;
@@ -242,20 +273,12 @@ std::variant<Tiled, Refusal> Tiling::apply(const Knobs& knobs, std::vector<Opera
 
 void Tiling::lay_out_operands(StagePlan& stage, const Knobs& knobs, std::vector<Operand>& operands, int first_id,
                               std::vector<StagePlan>& copies) const {
-  const Expr reduction = sole_reduction(stage.body);
-  const std::vector<Expr> loads = find_all(reduction, Op::load);
+  const Expr whole = outer_reduction(stage.body);
+  const std::vector<Expr> loads = find_all(whole, Op::load);
   const Var columns = stage.axes[stage.vector_axis];
-  std::vector<Var> outer = stage.axes;
-  std::erase(outer, columns);
-  for (const size_t i : packed_) {
-    if (!uses(loads[i], columns)) continue;
-    const Expr packed = pack_operand(operands[loads[i]->tensor.id], loads[i], outer, columns,
-                                     stage.tile[stage.vector_axis], reduction->axes);
-    stage.body = replace(stage.body, loads[i], packed);
-    deal_into_streams(stage, operands[loads[i]->tensor.id]);
-  }
-  std::vector<Var> order = outer;
-  order.insert(order.end(), reduction->axes.begin(), reduction->axes.end());
+  std::vector<Var> order = stage.axes;
+  std::erase(order, columns);
+  for (const Var& axis : nested_axes(whole)) order.push_back(axis);
   order.push_back(columns);
   for (size_t i = 0; i < copied_.size(); ++i) {
     if (knobs.at(copy_knob(i)) == 0) continue;
@@ -265,6 +288,15 @@ void Tiling::lay_out_operands(StagePlan& stage, const Knobs& knobs, std::vector<
     vectorize(copier, target_, 4);
     add_tile_loops(copier);
     stage.body = replace(stage.body, loads[copied_[i]], copy_load);
+  }
+  if (dot_) cut_groups(stage, *dot_);
+  const Expr reduction = reductions_in(stage.body)[0];
+  const std::vector<Expr> grouped = find_all(reduction, Op::load);
+  for (const size_t i : packed_) {
+    if (!uses(grouped[i], columns)) continue;
+    Operand& operand = operands[grouped[i]->tensor.id];
+    stage.body = replace(stage.body, grouped[i], pack_operand(operand, grouped[i], stage, reduction));
+    deal_into_streams(stage, operand, reduction->axes.back());
   }
 }
 

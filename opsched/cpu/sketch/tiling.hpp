@@ -53,12 +53,17 @@ class Tiling {
   };
 
   static Form find_parts(const PlainPlan& plan, const PlainStage& stage, const Target& target);
+  /// The extents of the outer reduction's axes, counted in steps: a dot product's group is one.
+  Shape steps() const;
+  bool can_deal_weights() const;
   std::vector<int64_t> unroll_counts() const;
   void lay_out_operands(StagePlan& stage, const Knobs& knobs, std::vector<Operand>& operands, int first_id,
                         std::vector<StagePlan>& copies) const;
 
   Target target_;
   int lanes_ = 1;
+  std::optional<Dot> dot_;
+  bool has_blocks_ = false;  ///< The reduction is over blocks, and holds the sum over one of them.
   /// The knob `flat` picks one. Each later form joins two more axes, so that a tile runs on from one image row into the
   /// next. That suits an image that is narrower than a good tile.
   std::vector<Form> forms_;

@@ -112,7 +112,8 @@ class WinogradSketch final : public Sketch {
     product.reduction_unroll = knobs.at("unroll");
     product.prefetch = static_cast<Prefetch>(knobs.at("prefetch"));
     product.weight_streams = knobs.at("weight_streams");
-    deal_into_streams(product, plan.operands[weights_]);
+    Operand& weights = plan.operands[weights_];
+    deal_into_streams(product, weights, weights.packing->stages.back().axes.rbegin()[1]);
     output.loops = {{tiles, block_step(algorithm.tiles(), rows, knobs.at("row_parts")), true},
                     {channels, block_step(columns_, bundle, knobs.at("column_parts")), true},
                     {channels, bundle}};

@@ -1,0 +1,61 @@
+#include "opsched/cpu/sketch/dot_groups.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "graph/expr/contraction.hpp"
+#include "opsched/plan/axes.hpp"
+
+namespace nt::cpu {
+namespace {
+
+/// Whether a factor is zero wherever the axis is run past its end.
+bool vanishes_beyond(const Expr& term, const Var& axis, int64_t more) {
+  const Expr beyond = substitute(term, {{axis, Index(fresh_var(more)) + axis.extent}});
+  const auto is_zero = [](const Expr& factor) { return factor == integer_constant(factor.type(), 0); };
+  return is_zero(beyond) || std::ranges::any_of(beyond->args, is_zero);
+}
+
+}  // namespace
+
+Expr outer_reduction(const Expr& body) {
+  const std::vector<Expr> found = reductions_in(body);
+  const bool is_nest =
+      found.size() == 2 && std::ranges::all_of(found, is_sum_of_products) && has_reduction(found[0]->args[0]);
+  return is_nest && narrow_value(found[1]->args[0]->args[0]) ? found[0] : sole_reduction(body);
+}
+
+std::optional<Dot> prepare_groups(PlainStage& stage, const Target& target) {
+  const Expr sum = reductions_in(stage.body).back();
+  const std::optional<Dot> dot = choose_dot(sum, target);
+  if (!dot || has_lookup(sum) || element_count(extents_of(sum->axes)) <= dot->group) return std::nullopt;
+  Expr term = sum->args[0];
+  std::vector<Var> axes = sum->axes;
+  // A group of the first factor, which is the data, should be one word of memory.
+  const auto is_contiguous = [&](const Var& axis) {
+    const std::vector<Expr> loads = find_all(term->args[0], Op::load);
+    return !loads.empty() && memory_stride(loads[0], axis) == 1;
+  };
+  if (const auto best = std::find_if(axes.rbegin(), axes.rend(), is_contiguous); best != axes.rend()) {
+    std::rotate(best.base() - 1, best.base(), axes.end());
+  }
+  if (const int64_t more = floor_mod(-axes.back().extent, dot->group); more > 0) {
+    if (!vanishes_beyond(term, axes.back(), more)) return std::nullopt;
+    const Var shorter = std::exchange(axes.back(), fresh_var(axes.back().extent + more));
+    term = substitute(term, {{shorter, axes.back()}});
+  }
+  stage.body = replace(stage.body, sum, reduce(Reducer::sum, axes, term));
+  return dot;
+}
+
+void cut_groups(StagePlan& stage, const Dot& dot) {
+  const Expr sum = reductions_in(stage.body).back();
+  std::vector<Var> axes = sum->axes;
+  const Var whole = std::exchange(axes.back(), fresh_var(axes.back().extent / dot.group));
+  stage.dot = dot;
+  stage.group = fresh_var(dot.group);
+  const Expr term = substitute(sum->args[0], {{whole, Index(axes.back()) * dot.group + stage.group}});
+  stage.body = replace(stage.body, sum, reduce(Reducer::sum, axes, reduce(Reducer::sum, {stage.group}, term)));
+}
+
+}  // namespace nt::cpu
