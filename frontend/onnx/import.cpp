@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "frontend/onnx/four_bits.hpp"
 #include "frontend/onnx/operators.hpp"
 #include "frontend/onnx/order.hpp"
 #include "frontend/shape_advice.hpp"
@@ -118,6 +119,10 @@ class Importer {
   void add_output(const PortDef& port, const Value& value) {
     require(port.is_tensor && !value.items,
             "output \"{}\" is not a tensor: sequences, maps and optionals are not supported", port.name);
+    require(
+        !value.four_bits && !four_bit_holder(port.element_type),
+        "output \"{}\" has a type of four bits, which is not supported for outputs\n  cast it to 8 bits in the model",
+        port.name);
     const DType type = port.element_type == 0 ? *value.type : element_type(port.element_type);
     require(type == value.tensor.type || (is_half(type) && value.tensor.type == DType::f32),
             "output \"{}\" is declared as {}, but the model computes {}", port.name, to_string(type),
@@ -128,8 +133,7 @@ class Importer {
   void add_nodes(const GraphDef& definition, const Order& order, Scope& scope) {
     for (const TensorDef& initializer : definition.initializers) {
       if (!order.used.contains(initializer.name) || scope.values.contains(initializer.name)) continue;
-      require(initializer.problem.empty(), "{}", initializer.problem);
-      scope.values[initializer.name] = exact<Value>(graph_, graph_.constant(initializer.values));
+      scope.values[initializer.name] = stored_value(graph_, initializer);
     }
     for (const NodeDef* node : order.nodes) {
       if (!operator_table().contains(node->op) && !model_.functions.contains(node->op) &&
@@ -153,6 +157,7 @@ class Importer {
     for (const std::string& name : definition.inputs) inputs.push_back(name.empty() ? Value() : scope.find(name));
     Attributes attributes = resolve_references(definition.attributes, scope.arguments);
     if (const auto custom = options_.operators.find(definition.op); custom != options_.operators.end()) {
+      require_takes_four_bits(definition, inputs);
       Node node(graph_, expansion_, scope.opset, definition, attributes, std::move(inputs), {});
       Values outputs = import_custom(node, attributes, custom->second);
       node.finish(outputs);
@@ -171,11 +176,13 @@ class Importer {
     require(scope.opset >= oldest_onnx_opset && scope.opset <= newest_onnx_opset,
             "operator set {} is not supported\n  export the model with one from {} to {}", scope.opset,
             oldest_onnx_opset, newest_onnx_opset);
+    require_takes_four_bits(definition, inputs);
     Node node(graph_, expansion_, scope.opset, definition, attributes, std::move(inputs),
               [&](const GraphDef& body, const Values& arguments) {
                 return expand(body, arguments, {&scope, scope.opset, scope.depth + 1, scope.arguments});
               });
     Values outputs = operator_table().at(definition.op).import(node);
+    if (keeps_four_bits(definition.op)) outputs[0].four_bits = node.value(0).four_bits;
     node.finish(outputs);
     return outputs;
   }

@@ -100,9 +100,13 @@ class Reader {
   }
 
  private:
+  static Shape shape_of(const proto::TensorProto& tensor) { return {tensor.dims().begin(), tensor.dims().end()}; }
+
   Array values(proto::TensorProto& tensor) {
-    const DType type = element_type(tensor.data_type());
-    const Shape shape(tensor.dims().begin(), tensor.dims().end());
+    return values(tensor, element_type(tensor.data_type()), shape_of(tensor));
+  }
+
+  Array values(proto::TensorProto& tensor, DType type, const Shape& shape) {
     require(!tensor.has_segment(), "it is stored in segments, which is not supported");
     if (tensor.data_location() == proto::TensorProto::EXTERNAL) {
       if (element_count(shape) == 0) return {type, shape};
@@ -147,10 +151,25 @@ class Reader {
     return dense;
   }
 
+  TensorDef contents(const std::string& name, proto::SparseTensorProto& tensor) { return {name, values(tensor)}; }
+
+  TensorDef contents(const std::string& name, proto::TensorProto& tensor) {
+    const std::optional<DType> holder = four_bit_holder(tensor.data_type());
+    if (!holder) return {name, values(tensor)};
+    const Shape shape = shape_of(tensor);
+    try {
+      return {name, values(tensor, DType::u8, {ceil_div(element_count(shape), 2)}), "",
+              FourBitElements{*holder, shape}};
+    } catch (const InputError& error) {
+      throw InputError(
+          fmt::format("its {} elements of four bits are packed in bytes, and {}", to_string(shape), error.what()));
+    }
+  }
+
   template <typename Message>
   TensorDef read_tensor(const std::string& name, Message& tensor) {
     try {
-      return {name, values(tensor)};
+      return contents(name, tensor);
     } catch (const InputError& error) {
       return {name, {}, fmt::format("tensor \"{}\": {}", name, error.what())};
     }
@@ -235,8 +254,18 @@ DType element_type(int64_t code) {
       "float8e8m0",     "uint2",      "int2",           "float6e2m3", "float6e3m2"};
   require(code >= 0 && code < names.size(), "the element type {} is unknown", code);
   const std::optional<DType> type = parse_dtype(names[code]);
+  require(!four_bit_holder(code),
+          "the element type {} is not supported here, but only for dense weights and the results of QuantizeLinear\n"
+          "  use an integer of 8 bits",
+          names[code]);
   require(type.has_value(), "the element type {} is not supported", names[code]);
   return *type;
+}
+
+std::optional<DType> four_bit_holder(int64_t code) {
+  constexpr int64_t uint4_code = 21, int4_code = 22;
+  if (code != uint4_code && code != int4_code) return std::nullopt;
+  return code == int4_code ? DType::i8 : DType::u8;
 }
 
 Model read_model(const std::filesystem::path& path) {

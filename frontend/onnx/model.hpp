@@ -14,11 +14,20 @@ namespace nt::onnx {
 
 /// Throws InputError for a type that nettune does not have.
 DType element_type(int64_t code);
+/// For int4 and uint4, the 8-bit type of the same sign. For any other type, nothing.
+std::optional<DType> four_bit_holder(int64_t code);
+
+struct FourBitElements {
+  DType holder = DType::u8;
+  Shape shape;
+};
 
 struct TensorDef {
   std::string name;
   Array values;
   std::string problem;  ///< Why there are no values. It matters only if the tensor is used.
+  /// If it is set, `values` is a vector of uint8 with two of these elements in each byte, the first in the low half.
+  std::optional<FourBitElements> four_bits;
 };
 
 struct GraphDef;

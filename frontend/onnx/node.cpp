@@ -73,8 +73,11 @@ std::vector<std::string> Node::texts(std::string_view name) {
   return has(name) ? attribute(name, Kind::texts).texts : std::vector<std::string>();
 }
 
+const TensorDef& Node::stored_tensor(std::string_view name) { return *attribute(name, Kind::tensor).tensor; }
+
 Array Node::tensor(std::string_view name) {
-  const TensorDef& stored = *attribute(name, Kind::tensor).tensor;
+  const TensorDef& stored = stored_tensor(name);
+  require(!stored.four_bits, "the attribute \"{}\" has a type of four bits, which is not supported here", name);
   require(stored.problem.empty(), "{}", stored.problem);
   return stored.values;
 }

@@ -18,6 +18,8 @@ struct Value : TypedTensor {
   bool exists() const { return is_tensor() || items; }
 
   std::shared_ptr<const std::vector<Value>> items;
+  bool four_bits = false;        ///< The model sees int4 or uint4, and the tensor is int8 or uint8.
+  std::optional<Tensor> packed;  ///< The bytes of a four-bit value that the file stores.
 };
 
 using Values = std::vector<Value>;
@@ -37,6 +39,7 @@ class Node final : public BasicNode<Value> {
   bool has_input(int position) const override { return BasicNode::has_input(position) && inputs_[position].exists(); }
   std::optional<Tensor> optional_input(int position);
   const Values& sequence(int position);
+  std::string describe_input(int position) const override;
 
   int output_count() const { return static_cast<int>(definition_.outputs.size()); }
   bool wants(int output) const { return output < output_count() && !definition_.outputs[output].empty(); }
@@ -56,6 +59,8 @@ class Node final : public BasicNode<Value> {
   std::vector<double> reals(std::string_view name);
   std::vector<std::string> texts(std::string_view name);
   Array tensor(std::string_view name);
+  /// The same as the file stores it, which may be in four bits.
+  const TensorDef& stored_tensor(std::string_view name);
   const GraphDef& subgraph(std::string_view name);
   /// A list that was an attribute until the operator set `since`, and is an input from then on.
   std::optional<std::vector<int64_t>> moved_integers(std::string_view name, int position, int since);
@@ -65,7 +70,6 @@ class Node final : public BasicNode<Value> {
 
  private:
   const Attribute& attribute(std::string_view name, Attribute::Kind kind);
-  std::string describe_input(int position) const override;
 
   const NodeDef& definition_;
   const Attributes& attributes_;

@@ -28,6 +28,9 @@ const OperatorTable<Node>& operator_table() {
       {"attention", attention_operators()},
       {"recurrent", recurrent_operators()},
       {"quantisation", quantization_operators()},
+      {"quantised products", integer_product_operators()},
+      {"quantised forms of float operators", qlinear_operators()},
+      {"weights quantised in blocks", block_weight_operators()},
       {"control flow and sequences", control_operators()},
   });
   return table;

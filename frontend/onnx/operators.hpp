@@ -20,6 +20,9 @@ Operators sampling_operators();
 Operators attention_operators();
 Operators recurrent_operators();
 Operators quantization_operators();
+Operators integer_product_operators();
+Operators qlinear_operators();
+Operators block_weight_operators();
 Operators control_operators();
 
 const OperatorTable<Node>& operator_table();

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "frontend/onnx/four_bits.hpp"
 #include "frontend/onnx/operators.hpp"
 #include "graph/ops/elementwise.hpp"
 #include "graph/ops/generation.hpp"
@@ -28,6 +29,11 @@ Array constant_value(Node& node) {
 }
 
 Values exactly(Node& node, const Tensor& tensor) { return {exact<Value>(node.graph, tensor)}; }
+
+Values constant_node(Node& node) {
+  if (node.has("value")) return {stored_value(node.graph, node.stored_tensor("value"))};
+  return exactly(node, node.graph.constant(constant_value(node)));
+}
 
 Values generate(Node& node, const Shape& shape, const ElementFunction& element) {
   return exactly(node, node.graph.compute("", shape, element));
@@ -80,6 +86,7 @@ Values cast_to(Node& node, DType type) {
 
 Values cast_like(Node& node) {
   node.input(1);
+  require(!node.value(1).four_bits, "casting to a type of four bits is not supported\n  use QuantizeLinear");
   return cast_to(node, *node.value(1).type);
 }
 
@@ -97,7 +104,7 @@ Values bit_cast(Node& node) {
 
 Operators constant_operators() {
   return {
-      {"Constant", [](Node& n) { return exactly(n, n.graph.constant(constant_value(n))); }},
+      {"Constant", constant_node},
       {"ConstantOfShape", constant_of_shape, "constant shape"},
       {"Range", range_node, "constant inputs"},
       {"EyeLike", eye_like},

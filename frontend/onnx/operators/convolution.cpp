@@ -94,14 +94,14 @@ Values causal_conv(Node& node) {
   return {result, slice(graph, whole, {{2, x.shape[2], whole.shape[2]}})};
 }
 
-Window pool_window(Node& node) {
-  Window window = padded_window(node, node.input(0), node.integers("kernel_shape"));
+Window pool_window(Node& node, const Tensor& x) {
+  Window window = padded_window(node, x, node.integers("kernel_shape"));
   window.ceil_mode = node.flag("ceil_mode");
   return window;
 }
 
 Values max_pool_node(Node& node) {
-  const Window window = pool_window(node);
+  const Window window = pool_window(node, node.input(0));
   const bool column_major = node.flag("storage_order");
   Values outputs{max_pool(node.graph, node.input(0), window)};
   if (node.wants(1)) outputs.emplace_back(max_pool_positions(node.graph, node.input(0), window, column_major));
@@ -125,18 +125,17 @@ Values max_unpool(Node& node) {
   return {reshape(graph, flat, shape)};
 }
 
-Axes spatial_axes(Node& node) {
-  const Tensor& x = node.input(0);
+Axes spatial_axes(const Tensor& x) {
   require(x.rank() >= 2, "the input needs a batch and a channel axis, but its shape is {}", to_string(x.shape));
   return axis_range(2, x.rank());
 }
 
 Values global_max_pool(Node& node) {
-  return {reduce_axes(node.graph, node.input(0), spatial_axes(node), {Reducer::max, true, "global_max_pool"})};
+  return {reduce_axes(node.graph, node.input(0), spatial_axes(node.input(0)), {Reducer::max, true, "global_max_pool"})};
 }
 
 Values global_norm_pool(Node& node) {
-  const Window whole = Window::of(part(node.input(0).shape, 2, 2 + std::ssize(spatial_axes(node))));
+  const Window whole = Window::of(part(node.input(0).shape, 2, 2 + std::ssize(spatial_axes(node.input(0)))));
   return {norm_pool(node.graph, node.input(0), whole, node.integer("p", 2))};
 }
 
@@ -146,6 +145,14 @@ Tensor convolve(Node& node, const Tensor& x, const Tensor& weights) {
   return conv(node.graph, x, weights, padded_window(node, x, kernel_of(node, weights)), node.integer("group", 1));
 }
 
+Tensor average_windows(Node& node, const Tensor& x) {
+  return average_pool(node.graph, x, pool_window(node, x), node.flag("count_include_pad"));
+}
+
+Tensor average_globally(Node& node, const Tensor& x) {
+  return mean(node.graph, x, spatial_axes(x), true, "global_avg_pool");
+}
+
 Operators convolution_operators() {
   return {
       {"Conv", [](Node& n) { return with_bias(n, convolve(n, n.input(0), n.input(1))); }},
@@ -153,11 +160,10 @@ Operators convolution_operators() {
       {"CausalConvWithState", causal_conv},
       {"MaxPool", max_pool_node},
       {"MaxUnpool", max_unpool, "constant output_shape"},
-      {"AveragePool",
-       [](Node& n) { return Values{average_pool(n.graph, n.input(0), pool_window(n), n.flag("count_include_pad"))}; }},
-      {"LpPool", [](Node& n) { return Values{norm_pool(n.graph, n.input(0), pool_window(n), n.integer("p", 2))}; }},
-      {"GlobalAveragePool",
-       [](Node& n) { return Values{mean(n.graph, n.input(0), spatial_axes(n), true, "global_avg_pool")}; }},
+      {"AveragePool", [](Node& n) { return Values{average_windows(n, n.input(0))}; }},
+      {"LpPool",
+       [](Node& n) { return Values{norm_pool(n.graph, n.input(0), pool_window(n, n.input(0)), n.integer("p", 2))}; }},
+      {"GlobalAveragePool", [](Node& n) { return Values{average_globally(n, n.input(0))}; }},
       {"GlobalMaxPool", global_max_pool},
       {"GlobalLpPool", global_norm_pool},
   };

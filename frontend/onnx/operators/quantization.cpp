@@ -1,21 +1,29 @@
-// Quantised tensors, and the integer products on them.
-#include "graph/ops/quantization.hpp"
+// Conversions between floats and quantised tensors.
+#include "frontend/onnx/operators/quantization.hpp"
 
+#include <cmath>
+
+#include "frontend/onnx/four_bits.hpp"
 #include "frontend/onnx/operators.hpp"
-#include "frontend/onnx/operators/convolution.hpp"
 #include "graph/expr/narrow.hpp"
 #include "graph/ops/elementwise.hpp"
-#include "graph/ops/matmul.hpp"
 #include "graph/ops/movement.hpp"
+#include "graph/ops/quantization.hpp"
 
 namespace nt::onnx {
 namespace {
 
 using namespace ops;
 
-Quantization read_quantization(Node& node, DType stored) {
-  const Tensor zero = node.has_input(2) ? node.input(2) : zeros(node.graph, stored, {});
-  return {node.input(1), zero, node.integer("axis", 1), node.integer("block_size", 0)};
+Tensor checked_scale(Node& node, int position, bool divides) {
+  const Tensor& scale = node.input(position);
+  if (!node.graph.is_constant(scale)) return scale;
+  for (const double value : node.graph.value(scale).reals()) {
+    require(std::isfinite(value), "{} holds the scale {}, which is not finite", node.describe_input(position), value);
+    require(!divides || value != 0, "{} holds the scale 0, which results would be divided by",
+            node.describe_input(position));
+  }
+  return scale;
 }
 
 std::optional<DType> type_attribute(Node& node, std::string_view name) {
@@ -23,18 +31,33 @@ std::optional<DType> type_attribute(Node& node, std::string_view name) {
   return code == 0 ? std::nullopt : std::optional(element_type(code));
 }
 
-Values quantize_linear(Node& node) {
+Values quantize_in(Node& node, DType precision) {
   node.accept("saturate");  // It concerns only the 8-bit floats.
-  const std::optional<DType> stored = type_attribute(node, "output_dtype");
-  Quantization how = read_quantization(node, stored.value_or(DType::u8));
-  require(stored.value_or(how.zero.type) == how.zero.type, "output_dtype is not the zero point's type");
+  const int64_t code = node.integer("output_dtype", 0);
+  const std::optional<DType> holder = four_bit_holder(code);
+  const DType asked = holder ? *holder : type_attribute(node, "output_dtype").value_or(DType::u8);
+  const Tensor zero = node.has_input(2) ? node.input(2) : zeros(node.graph, asked, {});
+  const bool four_bits = node.has_input(2) ? node.value(2).four_bits : holder.has_value();
+  require(code == 0 || (asked == zero.type && four_bits == holder.has_value()),
+          "output_dtype is not the zero point's type");
+  const Quantization how{output_scale(node, 1), zero, node.integer("axis", 1), node.integer("block_size", 0)};
+  const Tensor result = quantize(node.graph, node.input(0), how, precision);
+  return {four_bits ? saturate_to_four_bits(node.graph, result) : result};
+}
+
+Values quantize_linear(Node& node) {
+  node.input(1);
   const DType scale_type = *node.value(1).type;
-  const DType precision = type_attribute(node, "precision").value_or(is_float(scale_type) ? scale_type : DType::f32);
-  return {quantize(node.graph, node.input(0), how, precision)};
+  return quantize_in(node, type_attribute(node, "precision").value_or(is_float(scale_type) ? scale_type : DType::f32));
 }
 
 Values dequantize_linear(Node& node) {
-  const Tensor result = dequantize(node.graph, node.input(0), read_quantization(node, node.input(0).type));
+  const Tensor& x = node.input(0);
+  const int64_t block = node.integer("block_size", 0);
+  require(is_float(node.input(1).type), "the scale must be a float, not {}", to_string(node.input(1).type));
+  // The scales of blocks are a good part of a model's weights, which importing does not read.
+  const Tensor scale = block == 0 ? input_scale(node, 1) : node.input(1);
+  const Tensor result = dequantize(node.graph, x, {scale, zero_point(node, 2, x.type), node.integer("axis", 1), block});
   const std::optional<DType> type = type_attribute(node, "output_dtype");
   return {type ? exact<Value>(node.graph, convert(node.graph, result, *type)) : result};
 }
@@ -44,62 +67,43 @@ Values dynamic_quantize(Node& node) {
   return {quantize(node.graph, node.input(0), how, how.scale.type), how.scale, how.zero};
 }
 
-/// A scale or zero point, with a vector laid along the axis that has `later_axes` after it.
-Tensor aligned(Node& node, int position, int later_axes) {
-  const Tensor& values = node.input(position);
-  if (element_count(values.shape) == 1) return reshape(node.graph, values, {});
-  return values.rank() == 1 ? reshape(node.graph, values, joined(values.shape, Shape(std::max(0, later_axes), 1)))
-                            : values;
-}
-
-/// An operand less its zero point, as int32.
-Tensor centred(Node& node, int position, int zero_position, int later_axes) {
-  const Tensor wide = convert(node.graph, node.input(position), DType::i32);
-  if (!node.has_input(zero_position)) return wide;
-  const Tensor zero = convert(node.graph, aligned(node, zero_position, later_axes), DType::i32);
-  require_broadcasts_to(zero, wide.shape, "the zero point");
-  return binary(node.graph, Op::sub, wide, zero);
-}
-
-/// Turns int32 sums, whose operands have the scales a and b, into the quantised output of a QLinear operator.
-Values requantize(Node& node, const Tensor& sums, const Tensor& a, const Tensor& b) {
-  const Tensor factor =
-      map_all(node.graph, "", {a, b, aligned(node, 6, 1)}, [](const Elements& e) { return e[0] * e[1] / e[2]; });
-  return {map_all(node.graph, "quantize", {sums, factor, aligned(node, 7, 1)}, [](const Elements& e) {
-    return quantised(e[2].type(), cast(e[1].type(), e[0]) * e[1], cast(e[1].type(), e[2]));
-  })};
-}
-
-Values quantized_matmul(Node& node) {
-  const Tensor sums = matmul(node.graph, centred(node, 0, 2, 1), centred(node, 3, 5, 0));
-  return requantize(node, sums, aligned(node, 1, 1), aligned(node, 4, 0));
-}
-
-Tensor integer_conv(Node& node, int x_zero, int weights, int weights_zero) {
-  const int rank = node.input(0).rank();
-  return convolve(node, centred(node, 0, x_zero, rank - 2), centred(node, weights, weights_zero, rank - 1));
-}
-
-Values quantized_conv(Node& node) {
-  Tensor sums = integer_conv(node, 2, 3, 5);
-  if (node.has_input(8)) sums = add_channel_bias(node.graph, sums, node.input(8));
-  return requantize(node, sums, reshape(node.graph, node.input(1), {}), aligned(node, 4, sums.rank() - 2));
-}
-
 }  // namespace
 
+Tensor input_scale(Node& node, int position) {
+  const DType type = node.input(position).type;
+  require(is_float(type), "{} is a scale, and must be a float, not {}", node.describe_input(position), to_string(type));
+  return checked_scale(node, position, false);
+}
+
+Tensor output_scale(Node& node, int position) { return checked_scale(node, position, true); }
+
+Tensor byte_input(Node& node, int position) {
+  const Tensor& x = node.input(position);
+  require(is_byte(x.type), "{} must be int8 or uint8, not {}", node.describe_input(position), to_string(x.type));
+  return x;
+}
+
+Tensor zero_point(Node& node, int position, DType stored) {
+  if (!node.has_input(position)) return zeros(node.graph, stored, {});
+  const Tensor& zero = node.input(position);
+  require(zero.type == stored, "{} is the zero point of a tensor of {}, and cannot be {}",
+          node.describe_input(position), to_string(stored), to_string(zero.type));
+  return zero;
+}
+
+Tensor single_value(Node& node, const Tensor& values, std::string_view role) {
+  require(element_count(values.shape) == 1, "{} must be one value, but its shape is {}", role, to_string(values.shape));
+  return reshape(node.graph, values, {});
+}
+
 Operators quantization_operators() {
-  constexpr std::string_view widths = "8-, 16- and 32-bit integers";
-  constexpr std::string_view wide = "computed in int32";
+  constexpr std::string_view widths = "4-, 8-, 16- and 32-bit integers";
   return {
       {"QuantizeLinear", quantize_linear, widths},
+      {"com.microsoft.QuantizeLinear", [](Node& n) { return quantize_in(n, DType::f32); }},
       {"DequantizeLinear", dequantize_linear, widths},
+      {"com.microsoft.DequantizeLinear", dequantize_linear},
       {"DynamicQuantizeLinear", dynamic_quantize},
-      {"MatMulInteger", [](Node& n) { return Values{matmul(n.graph, centred(n, 0, 2, 1), centred(n, 1, 3, 0))}; },
-       wide},
-      {"ConvInteger", [](Node& n) { return Values{integer_conv(n, 2, 1, 3)}; }, wide},
-      {"QLinearMatMul", quantized_matmul, wide},
-      {"QLinearConv", quantized_conv, wide},
   };
 }
 
