@@ -27,20 +27,27 @@ double least_scale(const Array& expected) {
   return sizes.empty() ? 0 : std::min(sizes.back() / 100, sizes[sizes.size() / 2]);
 }
 
+/// How integers are compared. A quantised value that is nearly a tie may round either way, which few are.
+enum class Integers : uint8_t { exact, near_ties_may_differ };
+constexpr int64_t elements_per_near_tie = 100;
+
 /// Empty if they agree, element by element. Each float may be off by a share of its own size.
-std::string mismatch(const Array& actual, const Array& expected) {
+std::string mismatch(const Array& actual, const Array& expected, Integers integers) {
   if (actual.type() != expected.type() || actual.shape() != expected.shape()) {
     return fmt::format("is {} {}, not {} {}", to_string(actual.type()), to_string(actual.shape()),
                        to_string(expected.type()), to_string(expected.shape()));
   }
   const double tolerance = expected.type() == DType::bf16 ? 2e-2 : expected.type() == DType::f16 ? 4e-3 : 1e-3;
   const double scale = least_scale(expected);
+  int64_t near_ties = integers == Integers::exact ? 0 : ceil_div(expected.size(), elements_per_near_tie);
   for (int64_t i = 0; i < expected.size(); ++i) {
     const double got = actual.real(i);
     const double wanted = expected.real(i);
     bool right = got == wanted || (std::isnan(got) && std::isnan(wanted));
     if (std::isfinite(wanted)) right = std::abs(got - wanted) <= tolerance * (std::abs(wanted) + scale);
-    if (!is_float(expected.type())) right = actual.integer(i) == expected.integer(i);
+    if (!is_float(expected.type())) {
+      right = actual.integer(i) == expected.integer(i) || (std::abs(got - wanted) == 1 && near_ties-- > 0);
+    }
     if (!right) return fmt::format("has {} at position {}, not {}", got, i, wanted);
   }
   return "";
@@ -89,7 +96,7 @@ struct Tally {
 };
 
 /// A case may be refused at import. Once it is imported, it has to run and be right.
-void check_case(const fs::path& folder, Tally& tally) {
+void check_case(const fs::path& folder, Integers integers, Tally& tally) {
   const std::string name = folder.filename();
   std::map<std::string, Array> inputs;
   Graph graph;
@@ -107,17 +114,17 @@ void check_case(const fs::path& folder, Tally& tally) {
   for (const Port& port : graph.inputs()) fed.push_back(inputs.at(port.name));
   const std::vector<Array> outputs = run_graph(graph, fed);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const std::string problem = mismatch(outputs[i], read_data(folder, "output", i));
+    const std::string problem = mismatch(outputs[i], read_data(folder, "output", i), integers);
     ASSERT_TRUE(problem.empty()) << name << ": output " << graph.outputs()[i].name << " " << problem;
   }
   ++tally.passed;
 }
 
-Tally check_cases(const fs::path& root) {
+Tally check_cases(const fs::path& root, Integers integers) {
   Tally tally;
   for (const fs::path& folder : std::set<fs::path>(fs::directory_iterator(root), fs::directory_iterator())) {
     try {
-      check_case(folder, tally);
+      check_case(folder, integers, tally);
     } catch (const std::exception& error) {
       ADD_FAILURE() << folder.filename().string() << ": " << error.what();
     }
@@ -127,12 +134,12 @@ Tally check_cases(const fs::path& root) {
 }
 
 /// Runs a script of peer/, which writes cases into the folder that it is given, and checks those.
-Tally check_written_cases(std::string_view script, std::string_view options = "") {
+Tally check_written_cases(std::string_view script, std::string_view options = "", Integers integers = Integers::exact) {
   const ScratchFolder cases;
   const std::string command = fmt::format("'{}' -B '{}/tests/frontend/peer/{}' '{}' {}", std::getenv("NETTUNE_PYTHON"),
                                           NETTUNE_SOURCE_DIR, script, cases.path.string(), options);
   EXPECT_EQ(std::system(command.c_str()), 0);
-  return check_cases(cases.path);
+  return check_cases(cases.path, integers);
 }
 
 TEST(Conformance, OnnxNodeTestsPassOrAreRefused) {
@@ -144,6 +151,24 @@ TEST(Conformance, HardCasesAndRandomNodesAgreeWithOnnxRuntime) {
   if (!std::getenv("NETTUNE_PYTHON")) GTEST_SKIP() << "set NETTUNE_PYTHON to a Python that has onnx and onnxruntime";
   const char* networks = std::getenv("NETTUNE_TEST_SEEDS");
   const Tally tally = check_written_cases("write_cases.py", fmt::format("--networks {}", networks ? networks : "150"));
+  EXPECT_GT(tally.passed, 0);
+  EXPECT_EQ(tally.refused, 0);
+}
+
+TEST(Conformance, QuantisedNodesAreWithinOneStep) {
+  if (!std::getenv("NETTUNE_PYTHON")) GTEST_SKIP() << "set NETTUNE_PYTHON to a Python that has onnx and onnxruntime";
+  const char* count = std::getenv("NETTUNE_TEST_SEEDS");
+  const Tally tally = check_written_cases("write_quantised_cases.py", fmt::format("--count {}", count ? count : "10"),
+                                          Integers::near_ties_may_differ);
+  EXPECT_GT(tally.passed, 0);
+  EXPECT_EQ(tally.refused, 0);
+}
+
+TEST(Conformance, QuantisedNetworksWhoseScalesArePowersOfTwoAreExact) {
+  if (!std::getenv("NETTUNE_PYTHON")) GTEST_SKIP() << "set NETTUNE_PYTHON to a Python that has onnx and onnxruntime";
+  const char* networks = std::getenv("NETTUNE_TEST_SEEDS");
+  const Tally tally =
+      check_written_cases("write_quantised_cases.py", fmt::format("--networks {}", networks ? networks : "50"));
   EXPECT_GT(tally.passed, 0);
   EXPECT_EQ(tally.refused, 0);
 }

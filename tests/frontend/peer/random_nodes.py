@@ -21,6 +21,8 @@ class Node:
     constants: tuple[int, ...] = ()
     outputs: int = 1
     opset: int = 22
+    domain: str = ""
+    expected: list[Array] | None = None  # The outputs, where ONNX Runtime is not to be asked.
 
 
 def between(low: int, high: int) -> int:

@@ -36,16 +36,18 @@ def write_node(folder: Path, node: Node) -> None:
     initializers = [numpy_helper.from_array(feeds.pop(names[number]), names[number]) for number in node.constants]
     outputs = [f"y{number}" for number in range(node.outputs)]
     graph = helper.make_graph(
-        [helper.make_node(node.op, names, outputs, **node.attributes)],
+        [helper.make_node(node.op, names, outputs, domain=node.domain, **node.attributes)],
         folder.name,
         [hard_cases.value_info(name, value) for name, value in feeds.items()],
         [helper.make_empty_tensor_value_info(name) for name in outputs],
         initializers,
     )
-    model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", node.opset)])
+    opsets = [helper.make_opsetid(domain, version) for domain, version in ({node.domain: 1} | {"": node.opset}).items()]
+    model = helper.make_model(graph, ir_version=10, opset_imports=opsets)
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
-    write(folder, model, feeds.values(), ort.InferenceSession(model.SerializeToString(), options).run(None, feeds))
+    expected = node.expected or ort.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+    write(folder, model, feeds.values(), expected)
 
 
 def write_network(folder: Path) -> None:
