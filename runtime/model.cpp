@@ -18,6 +18,7 @@ Model::Model(const std::string& path, int device) : file_(open_model_file(path))
     throw Error(NETTUNE_UNSUPPORTED_DEVICE, path + " was compiled for " + manifest().target + " and cannot run here: " +
                                                 *need + "\n  compile it again with a --target that suits this machine");
   }
+  enable_matrix_tiles(manifest().features);
   if (manifest().tasks.empty()) return;
   library_.emplace(file_.code);
   for (const TaskInfo& task : manifest().tasks) kernels_.push_back(library_->kernel(task.kernel));

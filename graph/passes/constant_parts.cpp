@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/expr/narrow.hpp"
 #include "graph/expr/rewrite.hpp"
 
 namespace nt {
@@ -17,9 +18,11 @@ std::optional<std::vector<Var>> table_axes(const Graph& graph, std::vector<Var> 
   for (const Var& var : scope) size *= static_cast<double>(var.extent);
   std::vector<int> sources = loaded_tensors(part);
   std::erase_if(sources, [&](int id) { return static_cast<double>(element_count(graph.tensor(id).shape)) < size; });
+  const bool feeds_dot_product = part->op == Op::cast && part.type() == DType::i32 && is_byte(part->args[0].type());
   const auto widens = [&](int id) {
     const DType type = graph.tensor(id).type;
-    return size >= least_narrow_elements && is_narrow(type) && byte_size(type) < byte_size(part.type());
+    return (size >= least_narrow_elements || feeds_dot_product) && is_narrow(type) &&
+           byte_size(type) < byte_size(part.type());
   };
   return std::ranges::all_of(sources, widens) ? std::nullopt : std::optional(scope);
 }

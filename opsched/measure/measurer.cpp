@@ -61,6 +61,16 @@ std::string target_for(const std::string& wanted, const WorkerDevice& device) {
   return wanted != "cpu" || (device.model == here.model && device.features == here.features) ? wanted : device.target;
 }
 
+/// AMX only adds schedules, so a worker that lacks it can still tune the others.
+Target runnable_on(const WorkerDevice& device, Target target) {
+  if (auto* cpu = std::get_if<cpu::Target>(&target.device)) {
+    std::erase_if(cpu->extensions, [&](const std::string& name) {
+      return name.starts_with("amx-") && std::ranges::count(device.features, name) == 0;
+    });
+  }
+  return target;
+}
+
 /// Empty for a CPU. Bad names are refused before any worker starts.
 std::string gpu_target_of(const MeasurerOptions& options) {
   check_target_name(options.target);
@@ -75,8 +85,8 @@ class WorkerMeasurer final : public Measurer {
         builder_({options.jobs, options.timeout, options.builder}),
         fleet_(options.workers, options.threads, std::min(options.weight_bytes, most_pool_bytes),
                gpu_target_of(options)),
-        target_(builder_.describe_target(target_for(options.target, fleet_.device()), options.precision,
-                                         fleet_.device().gpu)),
+        target_(runnable_on(fleet_.device(), builder_.describe_target(target_for(options.target, fleet_.device()), options.precision,
+                                         fleet_.device().gpu))),
         setting_{target_.name, fleet_.device().model, fleet_.threads(), options.precision},
         candidates_(builder_, target_, fleet_.threads()) {
     require_features(target_.features());

@@ -22,6 +22,9 @@ struct SketchSpace {
   std::string sketch;
   int version = 0;  ///< Raise it if a knob's value changes its meaning. That voids all logged schedules of the sketch.
   std::vector<Knob> knobs;
+  /// Its code has only run under emulation. So it is never a default, and only tuning, which checks each output, can
+  /// choose it.
+  bool needs_checking = false;
 };
 
 /// Why a schedule cannot be applied.

@@ -104,6 +104,7 @@ std::pair<Schedule, double> ScheduleSpace::descend(Schedule start, int threads,
 Schedule ScheduleSpace::default_schedule(int threads) const {
   std::pair<Schedule, double> best{{}, never};
   for (size_t s = 0; s < sketches_.size(); ++s) {
+    if (spaces_[s].needs_checking) continue;
     auto found = descend(completed({spaces_[s].sketch, spaces_[s].version}), threads, sketches_[s].guesses());
     if (found.second < best.second) best = std::move(found);
   }

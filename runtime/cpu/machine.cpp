@@ -2,18 +2,25 @@
 
 #include <sched.h>
 #if defined(__x86_64__)
+#include <asm/prctl.h>
 #include <cpu_features/cpuinfo_x86.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #else
 #include <sys/auxv.h>
 #endif
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <limits>
 #include <map>
 #include <set>
+
+#include "runtime/error.hpp"
 
 namespace nt::runtime {
 namespace {
@@ -89,7 +96,7 @@ std::vector<std::string> cpu_features() {
                                                {"avx512bw", has.avx512bw},
                                                {"avx512vnni", has.avx512vnni},
                                                {"avxvnni", __builtin_cpu_supports("avxvnni")},
-                                               {"avx512bf16", has.avx512_bf16}};
+                                               {"avx512bf16", has.avx512_bf16}, {"amx-int8", has.amx_int8}, {"amx-bf16", has.amx_bf16}};
   std::vector<std::string> features;
   for (const auto& [name, present] : known) {
     if (present) features.emplace_back(name);
@@ -131,6 +138,17 @@ std::string cpu_target_name() {
 #else
 #error "nettune runs on x86-64 and AArch64"
 #endif
+
+void enable_matrix_tiles(const std::vector<std::string>& features) {
+  if (std::ranges::none_of(features, [](const std::string& name) { return name.starts_with("amx-"); })) return;
+#if defined(__x86_64__)
+  constexpr int tile_data_state = 18;
+  if (syscall(SYS_arch_prctl, ARCH_REQ_XCOMP_PERM, tile_data_state) == 0) return;
+#endif
+  throw Error(NETTUNE_UNSUPPORTED_DEVICE,
+              std::string("Linux does not let this process use the CPU's AMX tiles: ") + std::strerror(errno) +
+                  "\n  it needs Linux 5.16 or later, and signal stacks of at least AT_MINSIGSTKSZ bytes");
+}
 
 std::string arm_core_name(const std::string& part) {
   static const std::map<std::string, std::string> names{

@@ -12,6 +12,9 @@ namespace nt::runtime {
 std::string cpu_architecture();
 /// The extensions that generated code may ask for and this CPU has, in LLVM's spelling.
 std::vector<std::string> cpu_features();
+/// If the features include AMX, this asks Linux to let the process use it. That enlarges every signal frame, so it is
+/// done only for code that needs it. Throws Error if Linux refuses.
+void enable_matrix_tiles(const std::vector<std::string>& features);
 /// The maker's name for the CPU.
 std::string cpu_model();
 /// A name that --target cpu:NAME takes for this CPU: an ARM core's own, or else the level that its features reach.

@@ -3,6 +3,7 @@
 #include "opsched/plan/cost.hpp"
 #include "tests/gpu/device_test.hpp"
 #include "tests/gpu/networks.hpp"
+#include "tests/opsched_schedules/narrow_graph.hpp"
 #include "tests/support/cropped.hpp"
 #include "tests/support/outliers.hpp"
 
@@ -56,6 +57,20 @@ TEST_P(RandomGpuSchedules, OfRandomNetworksAgreeWithTheInterpreter) {
       std::mt19937 random(opencl ? 1000 + seed : seed);
       for (const WeightedTask& entry : partition(random_graph(family, random)).tasks) {
         ASSERT_NO_FATAL_FAILURE(check(entry.task, 1, seed % 3 == 2, random));
+      }
+    }
+  }
+}
+
+TEST_P(RandomGpuSchedules, OfNarrowNetworksAgreeWithTheInterpreter) {
+  const bool opencl = GetParam() == "opencl";
+  for (int seed = 0; seed < seed_count(opencl ? 2 : 4); ++seed) {
+    for (const NarrowFamily family : narrow_families) {
+      SCOPED_TRACE(to_string(family) + ", seed " + std::to_string(seed));
+      std::mt19937 random(opencl ? 1000 + seed : seed);
+      const auto [graph, inputs] = random_narrow_case(family, random);
+      for (const InterpretedCall& call : interpret_calls(partition(graph), inputs)) {
+        ASSERT_NO_FATAL_FAILURE(check(call.task, call.operands, 1, seed % 2 == 1, random));
       }
     }
   }

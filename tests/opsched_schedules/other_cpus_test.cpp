@@ -3,9 +3,11 @@
 
 #include <regex>
 
+#include "api/network.hpp"
 #include "api/runner.hpp"
 #include "compile/compile.hpp"
 #include "opsched/space/space.hpp"
+#include "tests/opsched_schedules/narrow_graph.hpp"
 #include "tests/opsched_schedules/random_graph.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/tasks.hpp"
@@ -23,42 +25,75 @@ Schedule random_schedule(const ScheduleSpace& space, std::mt19937& random) {
   return space.default_schedule(2);
 }
 
-class OnArm : public ::testing::TestWithParam<Family> {};
-
-TEST_P(OnArm, DefaultAndRandomSchedulesAgreeWithTheInterpreter) {
-  const char* worker = std::getenv("NETTUNE_ARM_WORKER");
-  if (!worker) GTEST_SKIP() << "scripts/test sets NETTUNE_ARM_WORKER";
-  const Host host = start_host(Command::in_shell(worker));
-  Builder builder;
+/// Runs the network on the worker with its default schedules, and then with a few sets of random ones.
+void check_network(const Host& host, Builder& builder, const Target& target, const Graph& graph,
+                   const std::vector<Array>& inputs, std::mt19937& random) {
   const Folder folder;
-  for (int seed = 0; seed < seed_count(6); ++seed) {
-    const Target target = builder.describe_target(seed % 2 ? "cpu:cortex-a72" : "cpu:neoverse-n1");
-    std::mt19937 random(seed);
-    const Graph graph = random_graph(GetParam(), random);
-    std::vector<Array> inputs;
-    NamedArrays named;
-    for (const Port& port : graph.inputs()) {
-      named[port.name] = inputs.emplace_back(random_array(port.tensor.type, port.tensor.shape, random));
+  NamedArrays named;
+  for (size_t i = 0; i < inputs.size(); ++i) named[graph.inputs()[i].name] = inputs[i];
+  const Partition parts = partition(prepare(graph), facts_of(target));
+  const bool is_rounded = target.cpu()->rounds_to_bfloat16;
+  const Array expected = is_rounded ? interpret_calls(parts, inputs).back().result : interpret(graph, inputs)[0];
+  for (int round = 0; round < 4; ++round) {
+    std::vector<Schedule> schedules;
+    std::string described = target.name;
+    for (const WeightedTask& entry : parts.kernels) {
+      const ScheduleSpace space(entry.task, target);
+      schedules.push_back(round == 0 ? space.default_schedule(2) : random_schedule(space, random));
+      described += "\n" + to_string(schedules.back());
     }
-    const Array expected = interpret(graph, inputs)[0];
-    const Partition parts = partition(graph);
-    for (int round = 0; round < 4; ++round) {
-      std::vector<Schedule> schedules;
-      std::string described = "seed " + std::to_string(seed);
-      for (const WeightedTask& entry : parts.kernels) {
-        const ScheduleSpace space(entry.task, target);
-        schedules.push_back(round == 0 ? space.default_schedule(2) : random_schedule(space, random));
-        described += "\n" + to_string(schedules.back());
-      }
-      write_model(parts, build_given_kernels(parts.kernels, schedules, target, 2, builder), folder / "m.ntm");
-      const auto runner = make_runner(folder / "m.ntm", 2, host);
-      runner->set_inputs(named);
-      runner->run({});
-      ASSERT_EQ(difference(runner->outputs()[0], expected, 1e-4), "") << described;
-    }
+    write_model(parts, build_given_kernels(parts.kernels, schedules, target, 2, builder), folder / "m.ntm");
+    const auto runner = make_runner(folder / "m.ntm", 2, host);
+    runner->set_inputs(named);
+    runner->run({});
+    ASSERT_EQ(difference(runner->outputs()[0], expected, 1e-4), "") << described;
   }
 }
 
+template <typename Kind>
+class ArmTest : public ::testing::TestWithParam<Kind> {
+ protected:
+  void SetUp() override {
+    const char* worker = std::getenv("NETTUNE_ARM_WORKER");
+    if (!worker) GTEST_SKIP() << "scripts/test sets NETTUNE_ARM_WORKER";
+    worker_ = worker;
+  }
+
+  std::string worker_;
+  Builder builder_;
+};
+
+using OnArm = ArmTest<Family>;
+using NarrowOnArm = ArmTest<NarrowFamily>;
+
+TEST_P(OnArm, DefaultAndRandomSchedulesAgreeWithTheInterpreter) {
+  const Host host = start_host(Command::in_shell(worker_));
+  for (int seed = 0; seed < seed_count(6) && !HasFailure(); ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    const Target target = builder_.describe_target(seed % 2 ? "cpu:cortex-a72" : "cpu:neoverse-n1");
+    std::mt19937 random(seed);
+    const Graph graph = random_graph(GetParam(), random);
+    std::vector<Array> inputs;
+    for (const Port& port : graph.inputs()) inputs.push_back(random_array(port.tensor.type, port.tensor.shape, random));
+    check_network(host, builder_, target, graph, inputs, random);
+  }
+}
+
+TEST_P(NarrowOnArm, DefaultAndRandomSchedulesAgreeWithTheInterpreter) {
+  // The emulator's newest CPU has every dot product.
+  const Host host = start_host(Command::in_shell(std::regex_replace(worker_, std::regex("neoverse-n1"), "max")));
+  const std::array targets{builder_.describe_target("cpu:cortex-a72"), builder_.describe_target("cpu:neoverse-n1"),
+                           builder_.describe_target("cpu:neoverse-v1", "bf16")};
+  for (int seed = 0; seed < seed_count(12) && !HasFailure(); ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    std::mt19937 random(seed);
+    const auto [graph, inputs] = random_narrow_case(GetParam(), random);
+    check_network(host, builder_, targets[seed % targets.size()], graph, inputs, random);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Families, NarrowOnArm, ::testing::ValuesIn(narrow_families),
+                         [](const auto& info) { return to_string(info.param); });
 INSTANTIATE_TEST_SUITE_P(Families, OnArm, ::testing::ValuesIn(all_families),
                          [](const auto& info) { return to_string(info.param); });
 

@@ -12,70 +12,18 @@
 #include "opsched/codegen/builder.hpp"
 #include "opsched/plan/cost.hpp"
 #include "opsched/space/space.hpp"
-#include "runtime/cpu/machine.hpp"
-#include "tests/opsched_schedules/fenced_kernel.hpp"
+#include "tests/opsched_schedules/check_schedules.hpp"
+#include "tests/opsched_schedules/narrow_graph.hpp"
 #include "tests/opsched_schedules/random_graph.hpp"
 #include "tests/support/cropped.hpp"
 #include "tests/support/outliers.hpp"
 #include "tests/support/schedules.hpp"
 #include "tests/support/verified.hpp"
 
-namespace nt {
+namespace nt::testing {
 namespace {
 
-constexpr int schedules_per_sketch = 3;
-
-/// This machine's instructions with each family's vector width and registers, and each older x86 level as it is.
-std::vector<Target> runnable_targets(Builder& builder) {
-  std::vector<Target> targets(3, builder.describe_target("cpu"));
-  for (const auto& [number, bytes] : {std::pair(1, 64), std::pair(2, 16)}) {
-    auto& device = std::get<cpu::Target>(targets[number].device);
-    device.vector_bytes = bytes;
-    device.vector_registers = 32;
-  }
-  for (const char* name : {"cpu:x86-64-v2", "cpu:x86-64-v3"}) {
-    const Target level = builder.describe_target(name);
-    if (!runtime::unmet_need("x86_64", level.features(), runtime::cpu_architecture(), runtime::cpu_features())) {
-      targets.push_back(level);
-    }
-  }
-  return targets;
-}
-
-std::vector<Schedule> sample_schedules(const ScheduleSpace& space, std::mt19937& random) {
-  std::vector<Schedule> schedules = nt::testing::random_schedules(space, schedules_per_sketch, random);
-  schedules.insert(schedules.begin(), space.default_schedule(2));
-  return schedules;
-}
-
-void check_schedules(Builder& builder, const Task& task, const Target& target, const std::vector<Schedule>& schedules,
-                     const std::vector<Array>& inputs, decltype(&difference) compare = difference) {
-  const Array expected = interpret(task, inputs);
-  const std::vector<int64_t> samples{expected.size() - 1, 0, expected.size() / 2};
-  const Array sampled = interpret_at(task, inputs, samples);
-  for (int i = 0; i < sampled.size(); ++i) {
-    const double value = expected.real(samples[i]);
-    ASSERT_TRUE(sampled.real(i) == value || (std::isnan(sampled.real(i)) && std::isnan(value))) << to_string(task);
-  }
-  const ScheduleSpace space(task, target);
-  std::vector<BuildJob> jobs;
-  for (const Schedule& schedule : schedules) jobs.push_back({&task, schedule});
-  ASSERT_GT(jobs.size(), 1) << to_string(task);
-  const BuiltBatch batch = builder.build(jobs, target);
-  for (size_t i = 0; i < jobs.size(); ++i)
-    ASSERT_EQ(batch.kernels[i].error, "") << to_string(jobs[i].schedule) << "\n" << to_string(task);
-  const runtime::Library library(batch.library);
-  for (size_t i = 0; i < jobs.size(); ++i) {
-    const Plan plan = std::get<Plan>(space.plan(jobs[i].schedule));
-    EXPECT_GT(estimate_cost(plan, target, 2).cycles, 0);
-    const KernelResult result =
-        run_fenced(library, batch.kernels[i].info, std::get<cpu::Plan>(plan.family), inputs, i % 3 != 2);
-    ASSERT_EQ(result.status, runtime::kernel_ok);
-    ASSERT_EQ(compare(result.output, expected, 1e-4), "") << to_string(jobs[i].schedule) << "\n" << to_string(plan);
-  }
-}
-
-void check_schedules(Builder& builder, const Task& task, const Target& target, const std::vector<Schedule>& schedules,
+void check_on_random_inputs(Builder& builder, const Task& task, const Target& target, const std::vector<Schedule>& schedules,
                      std::mt19937& random) {
   std::vector<Array> inputs;
   for (const TaskInput& input : task.inputs) {
@@ -86,8 +34,8 @@ void check_schedules(Builder& builder, const Task& task, const Target& target, c
   check_schedules(builder, task, target, schedules, inputs);
 }
 
-void check_schedules(Builder& builder, const Task& task, const Target& target, std::mt19937& random) {
-  check_schedules(builder, task, target, sample_schedules(ScheduleSpace(task, target), random), random);
+void check_some_schedules(Builder& builder, const Task& task, const Target& target, std::mt19937& random) {
+  check_on_random_inputs(builder, task, target, sample_schedules(ScheduleSpace(task, target), random), random);
 }
 
 TEST(Schedules, AConstantThatADeepReductionSharesWithItsEpilogueIsReadRightByBoth) {
@@ -99,7 +47,7 @@ TEST(Schedules, AConstantThatADeepReductionSharesWithItsEpilogueIsReadRightByBot
   const Tensor sums = ops::reduce_axes(graph, ops::binary(graph, Op::mul, x, weights), {1}, {});
   graph.output("y", ops::binary(graph, Op::max, sums, weights));
   const Task task = partition(graph).tasks.at(0).task;
-  for (const Target& target : runnable_targets(builder)) check_schedules(builder, task, target, random);
+  for (const Target& target : runnable_targets(builder)) check_some_schedules(builder, task, target, random);
 }
 
 TEST(Schedules, PaddingOfAWideTypeIsReadAsItsFill) {
@@ -111,7 +59,7 @@ TEST(Schedules, PaddingOfAWideTypeIsReadAsItsFill) {
     graph.output("y", graph.compute("pad", {7, width},
                                     [&](const Indices& i) { return cast(DType::f32, load(x, {i[0] - 1, i[1]})); }));
     const Task task = partition(graph).tasks.at(0).task;
-    for (const Target& target : runnable_targets(builder)) check_schedules(builder, task, target, random);
+    for (const Target& target : runnable_targets(builder)) check_some_schedules(builder, task, target, random);
   }
 }
 
@@ -124,15 +72,15 @@ TEST(Schedules, TheUnusedHalfOfAWideVectorIsNotRead) {
   window.before[0] = window.after[0] = window.after[1] = 1;
   const Tensor x = graph.input("x", DType::f32, {3, 19, 11, 19});
   graph.output("y", ops::conv(graph, x, graph.constant(random_array(DType::f32, {17, 19, 3, 3}, random)), window));
-  check_schedules(builder, partition(graph).tasks.at(0).task, runnable_targets(builder)[1], random);
+  check_some_schedules(builder, partition(graph).tasks.at(0).task, runnable_targets(builder)[1], random);
 }
 
 TEST(Schedules, DataThatAConvolutionDoesNotReadHasNoEffect) {
   Builder builder;
   std::mt19937 random(0);
   for (const int64_t stride : {1, 2}) {
-    const Task task = nt::testing::cropped_convolution(stride);
-    const std::vector<Array> inputs = nt::testing::inputs_with_nan_outside_crop(task);
+    const Task task = cropped_convolution(stride);
+    const std::vector<Array> inputs = inputs_with_nan_outside_crop(task);
     for (const Target& target : runnable_targets(builder)) {
       const std::vector<Schedule> schedules = sample_schedules(ScheduleSpace(task, target), random);
       ASSERT_GT(std::ranges::count(schedules, "winograd", &Schedule::sketch), 1);
@@ -163,7 +111,7 @@ TEST(Schedules, ADeepProductIsAddedUpInRuns) {
   ops::Window window = ops::Window::of({3, 3});
   window.pad_same({1, 1031, 3, 4}, true);
   graph.output("y", ops::conv(graph, graph.input("x", DType::f32, {1, 1031, 3, 4}), weights, window));
-  check_schedules(builder, partition(graph).tasks.at(0).task, builder.describe_target("cpu"), random);
+  check_some_schedules(builder, partition(graph).tasks.at(0).task, builder.describe_target("cpu"), random);
 }
 
 /// `knobs` must all be offered, and be tried with another value than their first.
@@ -172,14 +120,14 @@ void check_knobs(const Graph& graph, const std::string& sketch, const std::vecto
   std::mt19937 random(0);
   const Task task = partition(graph).tasks.at(0).task;
   const Target target = builder.describe_target("cpu");
-  std::vector<Schedule> schedules = nt::testing::random_schedules(ScheduleSpace(task, target), 200, random);
+  std::vector<Schedule> schedules = random_schedules(ScheduleSpace(task, target), 200, random);
   std::erase_if(schedules, [&](const Schedule& schedule) {
     const auto is_first = [&](const std::string& knob) { return schedule.knobs.at(knob) == 1; };
     return schedule.sketch != sketch || std::ranges::any_of(knobs, is_first);
   });
   ASSERT_GE(schedules.size(), schedules_per_sketch);
   schedules.resize(schedules_per_sketch);
-  check_schedules(builder, task, target, schedules, random);
+  check_on_random_inputs(builder, task, target, schedules, random);
 }
 
 Graph convolution(int64_t channels, int64_t filters, int64_t taps, int64_t stride, int64_t groups = 1) {
@@ -215,16 +163,16 @@ void check_winograd(const Task& task, const std::vector<Array>& inputs, std::mt1
   const Target& target = targets[random() % targets.size()];
   std::vector<Schedule> schedules;
   std::set<std::pair<int64_t, int64_t>> kinds;
-  for (const Schedule& schedule : nt::testing::random_schedules(ScheduleSpace(task, target), 100, random)) {
+  for (const Schedule& schedule : random_schedules(ScheduleSpace(task, target), 100, random)) {
     if (schedule.sketch != "winograd") continue;
     if (kinds.emplace(schedule.knobs.at("size"), schedule.knobs.at("transform_first")).second)
       schedules.push_back(schedule);
   }
-  check_schedules(builder, task, target, schedules, inputs, nt::testing::relative_difference);
+  check_schedules(builder, task, target, schedules, inputs, relative_difference);
 }
 
 TEST(Schedules, AnOutlierReachesOnlyTheOutputsWhoseWindowHoldsIt) {
-  using Convolution = nt::testing::HazardousConvolution;
+  using Convolution = HazardousConvolution;
   for (int seed = 0; seed < seed_count(1); ++seed) {
     std::mt19937 random(seed);
     for (const Convolution& conv :
@@ -238,7 +186,7 @@ TEST(Schedules, AnOutlierReachesOnlyTheOutputsWhoseWindowHoldsIt) {
 
 TEST(Schedules, HugeAndInfiniteWeightsGiveWhatTheDirectSumDoes) {
   std::mt19937 random(0);
-  const Task task = nt::testing::HazardousConvolution{.taps = 5, .height = 7, .width = 7}.task();
+  const Task task = HazardousConvolution{.taps = 5, .height = 7, .width = 7}.task();
   for (const double weight : {1e38, static_cast<double>(INFINITY)}) {
     std::vector<Array> inputs;
     for (const auto& [tensor, constant] : task.inputs) {
@@ -252,7 +200,7 @@ TEST(Schedules, HugeAndInfiniteWeightsGiveWhatTheDirectSumDoes) {
 TEST(Schedules, ALoggedWinogradScheduleIsRefusedForAFragileSum) {
   Builder builder;
   const Target target = builder.describe_target("cpu");
-  Task task = nt::testing::HazardousConvolution().task();
+  Task task = HazardousConvolution().task();
   const Schedule logged{"winograd",
                         1,
                         {{"size", 4},
@@ -292,7 +240,7 @@ TEST_P(RandomGraphs, RandomLegalSchedulesAgreeWithTheInterpreter) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     std::mt19937 random(seed);
     for (const WeightedTask& entry : partition(random_graph(GetParam(), random)).tasks) {
-      check_schedules(builder, entry.task, targets[seed % targets.size()], random);
+      check_some_schedules(builder, entry.task, targets[seed % targets.size()], random);
     }
   }
 }
@@ -302,19 +250,8 @@ TEST_P(RandomGraphs, TasksTogetherComputeWhatTheGraphDoes) {
     std::mt19937 random(seed);
     const Graph graph = random_graph(GetParam(), random);
     std::vector<Array> inputs;
-    std::map<int, Array> values;
-    for (const Port& port : graph.inputs()) {
-      values[port.tensor.id] = inputs.emplace_back(random_array(port.tensor.type, port.tensor.shape, random));
-    }
-    const Partition parts = testing::verified_partition(graph);
-    for (const Call& call : parts.calls) {
-      std::vector<Array> operands;
-      for (const int id : call.inputs) {
-        operands.push_back(values.contains(id) ? values[id] : parts.graph.value(parts.graph.tensor(id)));
-      }
-      values[call.output] = interpret(parts.kernels[call.kernel].task, operands);
-    }
-    const Array& actual = values.at(parts.graph.outputs()[0].tensor.id);
+    for (const Port& port : graph.inputs()) inputs.push_back(random_array(port.tensor.type, port.tensor.shape, random));
+    const Array actual = interpret_calls(verified_partition(graph), inputs).back().result;
     EXPECT_EQ(difference(actual, interpret(graph, inputs)[0], 1e-5), "") << "seed " << seed;
   }
 }
@@ -323,4 +260,4 @@ INSTANTIATE_TEST_SUITE_P(Families, RandomGraphs, ::testing::ValuesIn(all_familie
                          [](const auto& info) { return to_string(info.param); });
 
 }  // namespace
-}  // namespace nt
+}  // namespace nt::testing

@@ -69,15 +69,15 @@ inline void verify(const Dataflow& flow) {
   }
 }
 
-inline Partition verified_partition(const Graph& graph) {
+inline Partition verified_partition(const Graph& graph, const TargetFacts& target = {}) {
   Dataflow flow = make_dataflow(graph);
-  flow.target.emplace();
+  flow.target = target;
   verify(flow);
   for (const Pass& pass : passes()) {
     run_pass(pass, flow);
     verify(flow);
   }
-  return partition(graph);
+  return partition(prepare(graph), target);
 }
 
 }  // namespace nt::testing

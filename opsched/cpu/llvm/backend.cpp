@@ -31,7 +31,7 @@ constexpr const char* x86_triple = "x86_64-unknown-linux-gnu";
 constexpr const char* arm_triple = "aarch64-unknown-linux-gnu";
 constexpr std::array x86_features{"sse4.2", "avx",     "avx2",     "fma",      "f16c",    "bmi",
                                   "bmi2",   "avx512f", "avx512vl", "avx512dq", "avx512bw"};
-constexpr std::array x86_extensions{"avx512vnni", "avxvnni", "avx512bf16"};
+constexpr std::array x86_extensions{"avx512vnni", "avxvnni", "avx512bf16", "amx-int8", "amx-bf16"};
 constexpr std::array arm_extensions{"dotprod", "i8mm", "bf16"};
 
 const llvm::Target& find_backend(const std::string& triple) {

@@ -55,8 +55,8 @@ class DotWriter {
       case Dot::Kind::bfdot:
         return arm(aarch64_neon_bfdot, as_vector_of(builder_.getBFloatTy(), a),
                    as_vector_of(builder_.getBFloatTy(), b));
+      default: throw InternalError("a product of tiles is taken for one of vectors");
     }
-    throw InternalError("a dot product of no known kind");
   }
 
  private:

@@ -11,6 +11,7 @@
 #include "opsched/cpu/llvm/addresses.hpp"
 #include "opsched/cpu/llvm/dot_products.hpp"
 #include "opsched/cpu/llvm/operations.hpp"
+#include "opsched/cpu/llvm/tile_registers.hpp"
 #include "runtime/cpu/kernel.hpp"
 
 namespace nt::cpu {
@@ -38,7 +39,9 @@ class PhaseTranslator {
     builder_.CreateStore(builder_.getInt32(runtime::kernel_ok), status_);
     Value* begin = function_.getArg(3);
     Value* end = function_.getArg(4);
+    if (program_.uses_tile_registers) configure_tiles(builder_);
     branch(builder_.CreateICmpSLT(begin, end), [&] { loop(phase.item, begin, end, phase.body); }, [] {});
+    if (program_.uses_tile_registers) release_tiles(builder_);
     builder_.CreateRet(builder_.CreateLoad(builder_.getInt32Ty(), status_));
   }
 
@@ -159,6 +162,15 @@ class PhaseTranslator {
         Value* slot = stack_slot(type);
         builder_.CreateStore(args[0], slot);
         return slot;
+      }
+      case Kind::tile_zero:
+      case Kind::tile_dot: return emit_tile_instruction(builder_, instruction, nullptr, 0);
+      case Kind::tile_load:
+      case Kind::tile_store: {
+        const Access& access = instruction.access;
+        const DType element = program_.buffers[access.buffer].type;
+        Value* first = addresses_.pointer(bases_[access.buffer], memory_type(context_, element, 1), access.address);
+        return emit_tile_instruction(builder_, instruction, first, byte_size(element));
       }
       case Kind::read: return builder_.CreateLoad(type, args[0]);
       case Kind::assign: return builder_.CreateStore(args[1], args[0]);

@@ -7,6 +7,7 @@
 #include "graph/base/error.hpp"
 #include "opsched/cpu/lower/attention_weights.hpp"
 #include "opsched/cpu/lower/detour.hpp"
+#include "opsched/cpu/lower/matrix_tiles.hpp"
 #include "opsched/cpu/lower/pieces.hpp"
 #include "opsched/cpu/lower/tile.hpp"
 
@@ -167,6 +168,10 @@ class Lowering {
   /// Branches, axis by axis, to a tile of each size that occurs, so that every tile's code is straight and exact.
   void lower_tiles(const StagePlan& stage, const std::vector<Walk>& walks, const Box& tile,
                    const std::vector<TileLoop>& loops) {
+    if (tile.size() == walks.size() && stage.dot && stage.dot->takes_tiles()) {
+      program_.uses_tile_registers = true;
+      return lower_matrix_tiles(builder_, storage_, stage, tile);
+    }
     if (tile.size() == walks.size()) {
       return unless_detoured(builder_, storage_, stage, tile, [&] {
         for_piece_of_tile(builder_, stage, tile, [&](const StagePlan& piece, const Box& part) {

@@ -1,6 +1,7 @@
 // The loop IR: loops and branches around explicit-vector instructions in SSA form.
 #pragma once
 
+#include <array>
 #include <string>
 #include <variant>
 #include <vector>
@@ -55,6 +56,10 @@ struct Instruction {
     accumulator,  ///< A register that can be assigned, starting as args[0].
     read,         ///< The value now in the accumulator args[0].
     assign,       ///< Sets the accumulator args[0] to args[1].
+    tile_zero,    ///< Of the register tiles[0], as the next two are.
+    tile_load,    ///< Its rows lie access.lane_stride elements apart.
+    tile_store,
+    tile_dot,     ///< Adds the product of tiles[1] and tiles[2] to tiles[0].
   };
   Kind kind = Kind::constant;
   ValueId result = -1;
@@ -65,6 +70,7 @@ struct Instruction {
   Expr constant;
   Access access;
   Dot dot;
+  std::array<int, 3> tiles{};
   bool operator==(const Instruction&) const = default;
 };
 
@@ -113,6 +119,7 @@ struct Program {
   std::vector<Phase> phases;
   int64_t workspace_bytes = 0;
   int64_t scratch_bytes = 0;
+  bool uses_tile_registers = false;
 };
 
 }  // namespace nt::cpu

@@ -6,7 +6,7 @@
 namespace nt::cpu {
 namespace {
 
-enum class Factors : uint8_t { bytes, mixed_signs, signed_bytes, unsigned_bytes, signed_by_nibble, bfloat16 };
+enum class Factors : uint8_t { bytes, mixed_signs, unsigned_by_signed, signed_bytes, unsigned_bytes, signed_by_nibble, bfloat16 };
 
 struct DotRow {
   bool is_arm = false;
@@ -21,6 +21,8 @@ constexpr auto dot_table = std::to_array<DotRow>({
     {false, Factors::signed_by_nibble, {Dot::Kind::vpmaddubsw, 4, 2}},
     {false, Factors::bytes, {Dot::Kind::vpmaddwd, 2, 1, true}},
     {false, Factors::bfloat16, {Dot::Kind::vdpbf16ps, 2, 1, false, "avx512bf16"}},
+    {false, Factors::unsigned_by_signed, {Dot::Kind::tdpbusd, 4, 1, false, "amx-int8"}},
+    {false, Factors::bfloat16, {Dot::Kind::tdpbf16ps, 2, 1, false, "amx-bf16"}},
     {true, Factors::signed_bytes, {Dot::Kind::sdot, 4, 1, false, "dotprod"}},
     {true, Factors::signed_by_nibble, {Dot::Kind::sdot, 4, 1, false, "dotprod"}},
     {true, Factors::unsigned_bytes, {Dot::Kind::udot, 4, 1, false, "dotprod"}},
@@ -35,6 +37,7 @@ bool takes(Factors factors, const Expr& a, const Expr& b, const Target& target) 
   switch (factors) {
     case Factors::bytes: return are_bytes;
     case Factors::mixed_signs: return are_bytes && a.type() != b.type();
+    case Factors::unsigned_by_signed: return a.type() == DType::u8 && b.type() == DType::i8;
     case Factors::signed_bytes: return both_are(DType::i8);
     case Factors::unsigned_bytes: return both_are(DType::u8);
     case Factors::signed_by_nibble: return a.type() == DType::i8 && is_nibble(b);
@@ -42,6 +45,18 @@ bool takes(Factors factors, const Expr& a, const Expr& b, const Target& target) 
     case Factors::bfloat16: return both_are(DType::bf16) && target.rounds_to_bfloat16;
   }
   return false;
+}
+
+std::optional<Dot> first_dot(const Expr& sum, const Target& target, bool takes_tiles) {
+  if (!is_sum_of_products(sum)) return std::nullopt;
+  const Expr a = narrow_value(sum->args[0]->args[0]), b = narrow_value(sum->args[0]->args[1]);
+  if (!a || !b) return std::nullopt;
+  for (const DotRow& row : dot_table) {
+    if (row.is_arm != target.is_arm() || row.dot.takes_tiles() != takes_tiles) continue;
+    const bool has_it = row.dot.extension.empty() || target.has(row.dot.extension);
+    if (has_it && takes(row.factors, a, b, target)) return row.dot;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -53,15 +68,8 @@ Expr narrow_value(const Expr& factor) {
   return widens ? factor->args[0] : Expr();
 }
 
-std::optional<Dot> choose_dot(const Expr& sum, const Target& target) {
-  if (!is_sum_of_products(sum)) return std::nullopt;
-  const Expr a = narrow_value(sum->args[0]->args[0]), b = narrow_value(sum->args[0]->args[1]);
-  if (!a || !b) return std::nullopt;
-  for (const DotRow& row : dot_table) {
-    const bool has_it = row.dot.extension.empty() || target.has(row.dot.extension);
-    if (row.is_arm == target.is_arm() && has_it && takes(row.factors, a, b, target)) return row.dot;
-  }
-  return std::nullopt;
-}
+std::optional<Dot> choose_dot(const Expr& sum, const Target& target) { return first_dot(sum, target, false); }
+
+std::optional<Dot> choose_matrix_dot(const Expr& sum, const Target& target) { return first_dot(sum, target, true); }
 
 }  // namespace nt::cpu

@@ -10,6 +10,8 @@
 
 namespace nt::cpu {
 
+constexpr int tile_rows = 16;
+
 struct Dot {
   enum class Kind : uint8_t {
     vpdpbusd,    ///< uint8 by int8.
@@ -21,6 +23,8 @@ struct Dot {
     usdot,
     sadalp,  ///< Any bytes, multiplied in 16 bits and added in pairs.
     bfdot,
+    tdpbusd,  ///< This and the next multiply whole tiles, of `tile_rows` rows with as many groups each.
+    tdpbf16ps,
   };
   Kind kind = Kind::vpdpbusd;
   int group = 4;               ///< The products in each lane.
@@ -28,12 +32,15 @@ struct Dot {
   bool widens = false;         ///< Each factor takes an instruction of its own first.
   std::string_view extension;  ///< The one of Target::extensions that it needs, if any.
 
+  bool takes_tiles() const { return kind == Kind::tdpbusd || kind == Kind::tdpbf16ps; }
   bool operator==(const Dot&) const = default;
 };
 
 /// The narrow value in a factor that is a widening cast of one. For any other factor it is null.
 Expr narrow_value(const Expr& factor);
-/// The target's best instruction for the terms of a sum of products, if both factors are narrow.
+/// The target's best vector instruction for the terms of a sum of products, if both factors are narrow.
 std::optional<Dot> choose_dot(const Expr& sum, const Target& target);
+/// The same among the instructions that take tiles.
+std::optional<Dot> choose_matrix_dot(const Expr& sum, const Target& target);
 
 }  // namespace nt::cpu

@@ -321,10 +321,28 @@ class TileCost {
   const Target& target_;
 };
 
+/// Tiles are loaded while others are multiplied, so the slower of the two sets the pace.
+InstructionCounts count_tile_instructions(const StagePlan& stage, const Shape& region) {
+  constexpr double tile_product_cycles = 16, tile_load_cycles = 12, tile_store_cycles = 16;
+  const auto tiles = [](int64_t extent) { return static_cast<double>(extent) / tile_rows; };
+  const double rows = tiles(std::min(stage.tile[0], region[0])), columns = tiles(std::min(stage.tile[1], region[1]));
+  const double steps = tiles(element_count(extents_of(stage.body->axes)));
+  const double count = tiles(region[0]) * tiles(region[1]) / (rows * columns);
+  const double step_cycles = std::max(rows * columns * tile_product_cycles, (rows + columns) * tile_load_cycles);
+  return {.cycles = count * (steps * step_cycles + rows * columns * tile_store_cycles),
+          .arithmetic = count * steps * rows * columns,
+          .loads = count * steps * (rows + columns),
+          .flops = 2.0 * static_cast<double>(element_count(region) * element_count(extents_of(nested_axes(stage.body)))),
+          .tiles = count,
+          .accumulators = rows * columns,
+          .reduction_steps = steps};
+}
+
 }  // namespace
 
 InstructionCounts count_instructions(const Plan& plan, const StagePlan& stage, const Shape& region,
                                      const Target& target) {
+  if (stage.dot && stage.dot->takes_tiles()) return count_tile_instructions(stage, region);
   Counter counter(stage, stage.vector_axis < 0 ? std::nullopt : std::optional(stage.axes[stage.vector_axis]),
                   static_cast<int>(plan.operands.size()));
   const double store_cost = counter.access_cost(stage.tensor, stage.store);

@@ -14,8 +14,8 @@ struct Target {
   /// What all code may use, and so what a machine needs to run any. LLVM's spelling, out of: sse4.2 avx avx2 fma f16c
   /// bmi bmi2 avx512f avx512vl avx512dq avx512bw neon.
   std::vector<std::string> features;
-  /// What only narrow products use, so that other models run without it: avx512vnni avxvnni avx512bf16 dotprod i8mm
-  /// bf16.
+  /// What only narrow products use, so that other models run without it: avx512vnni avxvnni avx512bf16 amx-int8
+  /// amx-bf16 dotprod i8mm bf16.
   std::vector<std::string> extensions;
   bool rounds_to_bfloat16 = false;  ///< For --precision bf16.
   int vector_bytes = 16;

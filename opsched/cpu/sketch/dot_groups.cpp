@@ -9,11 +9,12 @@
 namespace nt::cpu {
 namespace {
 
-/// Whether a factor is zero wherever the axis is run past its end.
+/// Whether the product is zero wherever the axis is run past its end. One zero factor shows that only for integers, as
+/// the other might be NaN.
 bool vanishes_beyond(const Expr& term, const Var& axis, int64_t more) {
   const Expr beyond = substitute(term, {{axis, Index(fresh_var(more)) + axis.extent}});
   const auto is_zero = [](const Expr& factor) { return factor == integer_constant(factor.type(), 0); };
-  return is_zero(beyond) || std::ranges::any_of(beyond->args, is_zero);
+  return is_zero(beyond) || (!is_float(term.type()) && std::ranges::any_of(beyond->args, is_zero));
 }
 
 }  // namespace
@@ -25,10 +26,8 @@ Expr outer_reduction(const Expr& body) {
   return is_nest && narrow_value(found[1]->args[0]->args[0]) ? found[0] : sole_reduction(body);
 }
 
-std::optional<Dot> prepare_groups(PlainStage& stage, const Target& target) {
+bool pad_to_groups(PlainStage& stage, int64_t group) {
   const Expr sum = reductions_in(stage.body).back();
-  const std::optional<Dot> dot = choose_dot(sum, target);
-  if (!dot || has_lookup(sum) || element_count(extents_of(sum->axes)) <= dot->group) return std::nullopt;
   Expr term = sum->args[0];
   std::vector<Var> axes = sum->axes;
   // A group of the first factor, which is the data, should be one word of memory.
@@ -39,13 +38,20 @@ std::optional<Dot> prepare_groups(PlainStage& stage, const Target& target) {
   if (const auto best = std::find_if(axes.rbegin(), axes.rend(), is_contiguous); best != axes.rend()) {
     std::rotate(best.base() - 1, best.base(), axes.end());
   }
-  if (const int64_t more = floor_mod(-axes.back().extent, dot->group); more > 0) {
-    if (!vanishes_beyond(term, axes.back(), more)) return std::nullopt;
+  if (const int64_t more = floor_mod(-axes.back().extent, group); more > 0) {
+    if (!vanishes_beyond(term, axes.back(), more)) return false;
     const Var shorter = std::exchange(axes.back(), fresh_var(axes.back().extent + more));
     term = substitute(term, {{shorter, axes.back()}});
   }
   stage.body = replace(stage.body, sum, reduce(Reducer::sum, axes, term));
-  return dot;
+  return true;
+}
+
+std::optional<Dot> prepare_groups(PlainStage& stage, const Target& target) {
+  const Expr sum = reductions_in(stage.body).back();
+  const std::optional<Dot> dot = choose_dot(sum, target);
+  const bool is_worth_it = dot && !has_lookup(sum) && element_count(extents_of(sum->axes)) > dot->group;
+  return is_worth_it && pad_to_groups(stage, dot->group) ? dot : std::nullopt;
 }
 
 void cut_groups(StagePlan& stage, const Dot& dot) {

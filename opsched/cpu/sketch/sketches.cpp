@@ -14,7 +14,7 @@ constexpr int64_t most_parts = 1024;
 std::vector<std::shared_ptr<const Sketch>> match_sketches(const Task& task, const Target& target) {
   // A more general sketch would only dilute the search of a task that is tiled.
   if (const auto chain = chain_sketch(task, target)) return {chain};
-  std::vector sketches{contraction_sketch(task, target), winograd_sketch(task, target), row_sketch(task, target)};
+  std::vector sketches{contraction_sketch(task, target), winograd_sketch(task, target), matrix_tiles_sketch(task, target), row_sketch(task, target)};
   if (!sketches[0]) sketches.push_back(generic_sketch(task, target));
   std::erase(sketches, nullptr);
   return sketches;
