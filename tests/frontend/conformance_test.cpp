@@ -144,7 +144,7 @@ Tally check_written_cases(std::string_view script, std::string_view options = ""
 
 TEST(Conformance, OnnxNodeTestsPassOrAreRefused) {
   if (!std::getenv("NETTUNE_PYTHON")) GTEST_SKIP() << "set NETTUNE_PYTHON to a Python that has onnx and onnxruntime";
-  EXPECT_GE(check_written_cases("write_node_tests.py").passed, 1890);
+  EXPECT_GE(check_written_cases("write_node_tests.py").passed, 1914);
 }
 
 TEST(Conformance, HardCasesAndRandomNodesAgreeWithOnnxRuntime) {

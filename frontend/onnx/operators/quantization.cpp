@@ -18,7 +18,9 @@ using namespace ops;
 Tensor checked_scale(Node& node, int position, bool divides) {
   const Tensor& scale = node.input(position);
   if (!node.graph.is_constant(scale)) return scale;
-  for (const double value : node.graph.value(scale).reals()) {
+  const Array values = node.graph.value(scale);
+  for (int64_t i = 0; i < values.size(); ++i) {
+    const double value = values.real(i);
     require(std::isfinite(value), "{} holds the scale {}, which is not finite", node.describe_input(position), value);
     require(!divides || value != 0, "{} holds the scale 0, which results would be divided by",
             node.describe_input(position));
