@@ -6,9 +6,16 @@
 #include "opsched/measure/worker/models.hpp"
 #include "opsched/measure/worker/trial.hpp"
 #include "opsched/process/serve.hpp"
+#include "runtime/cpu/machine.hpp"
+#include "runtime/error.hpp"
 
 int main() {
   using namespace nt;
+  try {
+    runtime::enable_matrix_tiles(runtime::cpu_features());
+  } catch (const runtime::Error&) {  // NOLINT(bugprone-empty-catch)
+    // The candidates that use AMX are then logged as crashes, and all others run.
+  }
   std::optional<TrialRunner<CpuBench>> trials;
   std::optional<TrialRunner<GpuBench>> gpu_trials;
   ModelRunner models;
