@@ -61,6 +61,8 @@ std::string target_for(const std::string& wanted, const WorkerDevice& device) {
   return wanted != "cpu" || (device.model == here.model && device.features == here.features) ? wanted : device.target;
 }
 
+int64_t generated_bytes(const Recipe& recipe) { return recipe.count * element_bytes(recipe.type); }
+
 /// Empty for a CPU. Bad names are refused before any worker starts.
 std::string gpu_target_of(const MeasurerOptions& options) {
   check_target_name(options.target);
@@ -178,12 +180,12 @@ class WorkerMeasurer final : public Measurer {
   std::vector<Candidate> build(const WeightedTask& task, const Subject& subject,
                                const std::vector<Schedule>& schedules) {
     std::vector<Candidate> batch = candidates_.build(task.task, subject.space, schedules);
+    const std::vector<bool> replaceable = replaceable_weights(task.task);
     for (Candidate& candidate : batch) {
       // Any operands after one for each input serve a guard or a detour, and are small or seldom read.
       for (OperandRef& operand : candidate.kernel.operands | std::views::take(task.task.inputs.size())) {
-        const Recipe& recipe = subject.spec.inputs[operand.input];
-        operand.cold = options_.weight_bytes > 0 && task.task.inputs[operand.input].constant &&
-                       recipe.type == NETTUNE_FLOAT32 && recipe.either_sign && recipe.count * 4 >= least_cold_bytes;
+        operand.cold = options_.weight_bytes > 0 && replaceable[operand.input] &&
+                       generated_bytes(subject.spec.inputs[operand.input]) >= least_cold_bytes;
       }
     }
     return batch;
@@ -193,7 +195,7 @@ class WorkerMeasurer final : public Measurer {
   void count_packed_weights(const WeightedTask& task, const Subject& subject) {
     int64_t added = 0;
     for (const OperandRef& operand : subject.reference.kernel.operands) {
-      if (operand.cold) added += operand.bytes - subject.spec.inputs[operand.input].count * 4;
+      if (operand.cold) added += operand.bytes - generated_bytes(subject.spec.inputs[operand.input]);
     }
     const std::scoped_lock lock(subjects_mutex_);
     if (counted_.insert(task.key).second) packed_bytes_ += task.weight * added;

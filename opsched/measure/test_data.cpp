@@ -7,7 +7,9 @@
 #include <random>
 #include <set>
 
+#include "graph/expr/narrow.hpp"
 #include "graph/expr/rewrite.hpp"
+#include "opsched/measure/saturation.hpp"
 
 namespace nt {
 namespace {
@@ -27,6 +29,9 @@ struct Use {
   bool as_mask = false;
   int64_t index_extent = 0;  ///< The least that it indexes; 0 if it is no index.
   int64_t summed = 1;        ///< The most terms of a reduction that loads it.
+
+  /// Whether any value of the type will do.
+  bool is_free() const { return !positive && !as_mask && index_extent == 0; }
 };
 
 class UseAnalysis {
@@ -106,6 +111,11 @@ void choose_floats(const TaskInput& input, const Use& use, Recipe& recipe) {
 }
 
 void choose_integers(DType type, const Use& use, bool least_indices, Recipe& recipe) {
+  if (is_byte(type) && use.is_free()) {
+    recipe.least = range_of(type).min;
+    recipe.most = range_of(type).max;
+    return;
+  }
   recipe.least = use.positive ? 1 : 0;
   recipe.most = type == DType::boolean || use.as_mask ? 1 : most_integer;
   if (use.index_extent > 0 && type != DType::boolean) {
@@ -122,6 +132,7 @@ int32_t type_code(DType type) { return runtime::find_element_type(to_string(type
 std::vector<Recipe> input_recipes(const Task& task, bool least_indices) {
   const UseAnalysis uses(task);
   std::vector<Recipe> recipes;
+  std::vector<bool> adjustable;
   for (size_t id = 0; id < task.inputs.size(); ++id) {
     const Tensor& tensor = task.inputs[id].tensor;
     Recipe& recipe = recipes.emplace_back(Recipe{type_code(tensor.type), element_count(tensor.shape), id});
@@ -131,8 +142,23 @@ std::vector<Recipe> input_recipes(const Task& task, bool least_indices) {
     } else {
       choose_integers(tensor.type, uses[id], least_indices, recipe);
     }
+    adjustable.push_back(is_float(tensor.type) ? uses[id].index_extent == 0
+                                               : is_integer(tensor.type) && uses[id].is_free());
   }
+  avoid_saturation(task, adjustable, recipes);
   return recipes;
+}
+
+std::vector<bool> replaceable_weights(const Task& task) {
+  const UseAnalysis uses(task);
+  std::vector<bool> replaceable;
+  for (size_t id = 0; id < task.inputs.size(); ++id) {
+    // The pool's floats are harmless as bytes, and as halves they are zeros and normal numbers.
+    const DType type = task.inputs[id].tensor.type;
+    const bool suits_pool = type == DType::f32 || is_half(type) || is_byte(type);
+    replaceable.push_back(task.inputs[id].constant && suits_pool && !uses[id].positive && uses[id].index_extent == 0);
+  }
+  return replaceable;
 }
 
 std::vector<Array> generate_inputs(const Task& task, const std::vector<Recipe>& recipes) {

@@ -11,9 +11,11 @@ namespace nt {
 int32_t type_code(DType type);
 
 /// Values that suit how the task uses each input: indices in range, divisors that are not zero, positive operands of
-/// sqrt, log and pow, and weights small enough for their sums not to saturate an activation.
+/// sqrt, log and pow, and weights small enough for their sums not to saturate an activation or a quantised value.
 /// Where arithmetic moves such an index out of range after all, `least_indices` makes each as small as it may be.
 std::vector<Recipe> input_recipes(const Task& task, bool least_indices);
+/// For each input, whether it is a constant that a timed run may read from the worker's pool of random weights instead.
+std::vector<bool> replaceable_weights(const Task& task);
 /// The values that the worker makes of the recipes.
 std::vector<Array> generate_inputs(const Task& task, const std::vector<Recipe>& recipes);
 
