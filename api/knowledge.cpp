@@ -7,6 +7,7 @@
 
 #include "api/network.hpp"
 #include "graph/base/error.hpp"
+#include "graph/task/types.hpp"
 #include "opsched/log/ranking.hpp"
 #include "runtime/cpu/machine.hpp"
 #include "runtime/cpu/thread_pool.hpp"
@@ -67,6 +68,7 @@ nettune::TaskTable tabulate_tasks(const std::vector<WeightedTask>& tasks, const 
   for (const WeightedTask& task : tasks) {
     nettune::TaskSummary row{static_cast<int>(table.tasks.size()), task.key, task.task.name, task.weight,
                              flop_count(task.task)};
+    row.types = describe_types(task.task);
     if (knowledge.log) {
       for (const LoggedHistory* history : nearest_histories(*knowledge.log, task.key, knowledge.wanted)) {
         if (row.trials == row.failed) row.status = public_status(logged_status(*history));

@@ -25,7 +25,7 @@ inline void to_json(nt::cli::Json& out, TaskStatus status) { out = nt::status_na
 inline void to_json(nt::cli::Json& out, const Port& port) {
   out = {{"name", port.name}, {"type", nt::type_name(port.type)}, {"shape", port.shape}};
 }
-NT_PRINTED_FIELDS(TaskSummary, id, key, name, weight, flops, latency_ms, trials, failed, status)
+NT_PRINTED_FIELDS(TaskSummary, id, key, name, weight, flops, latency_ms, trials, failed, status, types)
 
 }  // namespace nettune
 

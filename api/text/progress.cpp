@@ -34,14 +34,14 @@ std::string fitted_table(const std::vector<nettune::TaskSummary>& tasks, size_t 
 
   size_t name_width = 0, width = 0;
   for (const nettune::TaskSummary& task : shown) name_width = std::max(name_width, task.name.size());
-  std::istringstream full(format_table(task_alignment, task_rows(shown, network_ms)));
+  std::istringstream full(task_cells(shown, network_ms).text());
   for (std::string line; std::getline(full, line);) width = std::max(width, line.size());
   const size_t excess = width - std::min(width, columns);
   name_width = std::max(least_name_width, name_width - std::min(name_width, excess));
   for (nettune::TaskSummary& task : shown) {
     if (task.name.size() > name_width) task.name = task.name.substr(0, name_width - 2) + "..";
   }
-  std::string text = format_table(task_alignment, task_rows(shown, network_ms));
+  std::string text = task_cells(shown, network_ms).text();
   if (shown.size() < tasks.size())
     text += "and " + counted(std::ssize(tasks) - std::ssize(shown), "lighter task") + "\n";
   return text;

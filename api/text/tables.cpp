@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "graph/task/types.hpp"
+
 namespace nt {
 namespace {
 
@@ -34,7 +36,13 @@ double total_ms(const nettune::TaskSummary& task) {
   return static_cast<double>(task.weight) * task.latency_ms.value_or(0);
 }
 
-std::vector<Row> task_rows(const std::vector<nettune::TaskSummary>& tasks, std::optional<double> network_ms) {
+void TaskCells::insert_column(std::string_view before, char side, const std::vector<std::string>& cells) {
+  const auto place = std::ranges::find(rows[0], before) - rows[0].begin();
+  alignment.insert(alignment.begin() + place, side);
+  for (size_t i = 0; i < rows.size(); ++i) rows[i].insert(rows[i].begin() + place, cells[i]);
+}
+
+TaskCells task_cells(const std::vector<nettune::TaskSummary>& tasks, std::optional<double> network_ms) {
   double sum = 0;
   for (const nettune::TaskSummary& task : tasks) sum += total_ms(task);
   std::vector<Row> rows{{"ID", "Task", "Weight", "Latency ms", "GFLOP/s", "Share", "Trials", "Status"}};
@@ -45,7 +53,13 @@ std::vector<Row> task_rows(const std::vector<nettune::TaskSummary>& tasks, std::
                     timed ? fmt::format("{:.0f}%", 100 * total_ms(task) / network_ms.value_or(sum)) : "-",
                     grouped(task.trials), status_name(task.status)});
   }
-  return rows;
+  TaskCells cells{"rlrrrrrl", std::move(rows)};
+  if (std::ranges::any_of(tasks, names_narrow_type, &nettune::TaskSummary::types)) {
+    std::vector<std::string> types{"Types"};
+    for (const nettune::TaskSummary& task : tasks) types.push_back(task.types);
+    cells.insert_column("Weight", 'l', types);
+  }
+  return cells;
 }
 
 std::string format_tasks(const nettune::TaskTable& table) {
@@ -57,7 +71,7 @@ std::string format_tasks(const nettune::TaskTable& table) {
     failed += task.failed;
     flops += static_cast<double>(task.weight) * task.flops;
   }
-  return format_table(task_alignment, task_rows(table.tasks)) +
+  return task_cells(table.tasks).text() +
          (table.estimated_ms ? "Estimated " + format_ms(*table.estimated_ms) + ". " : "") +
          fmt::format("{}, {}, {:.3g} GFLOP. {}, {} failed.\n", counted(std::ssize(table.tasks), "task"),
                      counted(kernels, "kernel run"), flops / 1e9, counted(trials, "trial"), grouped(failed));
@@ -70,7 +84,7 @@ std::string format_tuning(const nettune::TuneReport& report) {
     times += (times.empty() ? "Measured " : ", measured ") + format_ms(*report.measured_ms);
     if (report.default_ms) times += " (default schedules: " + format_ms(*report.default_ms) + ")";
   }
-  return format_table(task_alignment, task_rows(report.table.tasks)) + times + (times.empty() ? "" : ". ") +
+  return task_cells(report.table.tasks).text() + times + (times.empty() ? "" : ". ") +
          fmt::format("{}, {} failed, {}.\n{}", counted(report.trials, "trial"), grouped(report.failed),
                      format_duration(report.seconds), report.stop.empty() ? "" : stop_sentence(report) + "\n");
 }

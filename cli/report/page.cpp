@@ -111,18 +111,17 @@ std::string figures(const Findings& findings) {
 }
 
 std::string task_table(const Findings& findings) {
-  constexpr int latency_column = 3, trials_column = 6;
   std::vector<nettune::TaskSummary> summaries;
-  for (const TaskFindings& task : findings.tasks) summaries.push_back(task.summary);
-  std::vector<Row> rows = task_rows(summaries);
-  for (size_t i = 0; i < rows.size(); ++i) {
-    const TaskFindings* task = i == 0 ? nullptr : &findings.tasks[i - 1];
-    rows[i].insert(rows[i].begin() + trials_column + 1, task ? grouped(task->summary.failed) : "Failed");
-    rows[i].insert(rows[i].begin() + latency_column, !task              ? "Default ms"
-                                                     : task->default_ms ? fixed_ms(*task->default_ms)
-                                                                        : "-");
+  std::vector<std::string> defaults{"Default ms"}, failures{"Failed"};
+  for (const TaskFindings& task : findings.tasks) {
+    summaries.push_back(task.summary);
+    defaults.push_back(task.default_ms ? fixed_ms(*task.default_ms) : "-");
+    failures.push_back(grouped(task.summary.failed));
   }
-  return table("tasks", std::string(task_alignment).insert(trials_column + 1, "r").insert(latency_column, "r"), rows);
+  TaskCells cells = task_cells(summaries);
+  cells.insert_column("Latency ms", 'r', defaults);
+  cells.insert_column("Status", 'r', failures);
+  return table("tasks", cells.alignment, cells.rows);
 }
 
 std::string failure_table(const Findings& findings) {

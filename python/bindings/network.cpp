@@ -32,15 +32,16 @@ nb::dict fields_of(const nettune::TaskTable& table) {
   nb::list tasks, cells;
   for (const nettune::TaskSummary& task : table.tasks) {
     tasks.append(nb::make_tuple(task.id, task.key, to_text(task.name), task.weight, task.flops, task.latency_ms,
-                                task.trials, task.failed, status_name(task.status)));
+                                task.trials, task.failed, status_name(task.status), to_text(task.types)));
   }
-  for (const Row& row : task_rows(table.tasks)) cells.append(to_texts(row));
+  const TaskCells shown = task_cells(table.tasks);
+  for (const Row& row : shown.rows) cells.append(to_texts(row));
   nb::dict fields;
   fields["tasks"] = tasks;
   fields["estimated_ms"] = nb::cast(table.estimated_ms);
   fields["warnings"] = to_texts(table.warnings);
   fields["cells"] = cells;
-  fields["alignment"] = to_text(task_alignment);
+  fields["alignment"] = to_text(shown.alignment);
   fields["text"] = to_text(format_tasks(table));
   return fields;
 }

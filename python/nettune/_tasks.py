@@ -22,6 +22,8 @@ class Task:
     trials: int
     failed: int
     status: Literal["untuned", "tuning", "converged", "exhausted", "failed"]
+    types: str
+    """The stored types of its largest product's factors and of its result, such as "u8*s8>u8", or just "f32"."""
 
 
 class TaskTable(Sequence[Task]):

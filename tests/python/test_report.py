@@ -6,6 +6,7 @@ import json
 from html.parser import HTMLParser
 from pathlib import Path
 
+import nettune
 import onnx
 import pytest
 from commands import command
@@ -94,3 +95,27 @@ def test_the_csv_table_is_the_json_one():
         row["key"] = row["key"].removeprefix("'")
         assert {name: type(value)(row[name]) if row[name] else None for name, value in task.items()} == task
     command("tasks", MODEL, "--csv", "--json", status=2)
+
+
+def test_every_form_of_the_table_gives_the_types_of_a_quantised_network():
+    onnx.save(
+        onnx.parser.parse_model("""
+            <ir_version: 8, opset_import: ["" : 17]>
+            narrow (float[4, 32] x) => (uint8[4, 32] y) <float s = {0.1}> { y = QuantizeLinear(x, s) }"""),
+        "narrow.onnx",
+    )
+    types = [task["types"] for task in json.loads(command("tasks", "narrow.onnx", "--json").stdout)["tasks"]]
+    assert types == ["f32>u8"]
+    lines = command("tasks", "narrow.onnx").stdout.splitlines()
+    assert [line[lines[0].index("Types") :].split()[0] for line in lines[1 : 1 + len(types)]] == types
+    rows = csv.DictReader(io.StringIO(command("tasks", "narrow.onnx", "--csv").stdout))
+    assert [row["types"] for row in rows] == types
+    command("report", "narrow.onnx", "-o", "report.html")
+    assert [row["Types"] for row in Page("report.html").table("tasks")] == types
+    table = nettune.import_model("narrow.onnx").tasks()
+    assert [task.types for task in table] == types and ">Types</th>" in table._repr_html_()
+
+
+def test_a_float_network_shows_its_types_only_to_programs():
+    assert {task["types"] for task in json.loads(command("tasks", MODEL, "--json").stdout)["tasks"]} == {"f32"}
+    assert "Types" not in command("tasks", MODEL).stdout

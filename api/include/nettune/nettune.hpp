@@ -207,6 +207,8 @@ struct TaskSummary {
   int64_t trials = 0;
   int64_t failed = 0;
   TaskStatus status = TaskStatus::untuned;
+  /// The stored types of its largest product's factors and of its result, such as "u8*s8>u8", "f32>u8" or just "f32".
+  std::string types;
 };
 
 struct TaskTable {
