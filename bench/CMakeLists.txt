@@ -8,4 +8,5 @@ target_link_libraries(nettune-bench-worker PRIVATE nettune_wire)
 # For the Python benchmarks, which load it with ctypes.
 add_library(nettune_bench_peak SHARED peak.cpp)
 target_include_directories(nettune_bench_peak PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(nettune_bench_peak PRIVATE nettune_runtime_core)
 set_source_files_properties(peak.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)

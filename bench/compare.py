@@ -1,6 +1,8 @@
 """Tune networks, and time them run by run beside ONNX Runtime and other peers.
 
 Each network is a folder with model.onnx and inputs.npz, as bench/networks/export writes them.
+A folder that also has original.npz holds a quantised or half-precision network. It is judged by its error against
+those results, and is also compared with whichever peer is the faster on it.
 Prints Markdown tables. Run it with nothing else on the machine.
 """
 
@@ -9,6 +11,7 @@ import ctypes
 import json
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -17,8 +20,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from engines import Engine, Nettune, Tensors, onnx_runtime, openvino
-from pairing import compare, largest_error
+from accuracy import MOST_RATIO, is_narrow, narrow_error_in
+from engines import CannotLoad, Engine, Nettune, Tensors, onnx_runtime, openvino
+from pairing import Comparison, compare, largest_error
 from tvm_peer import tuned_tvm
 
 PEERS: dict[str, Callable[[Path, Tensors, int], Engine]] = {"onnxruntime": onnx_runtime, "openvino": openvino}
@@ -54,29 +58,32 @@ def peak_memory_of_run(settings: Settings, model: Path, inputs: Path, threads: i
     return 1024 * int(done.stderr.split()[-1])
 
 
+def onnx_bytes(model: Path) -> int:
+    """With the external weights that the exporter puts beside it."""
+    return sum(path.stat().st_size for path in model.parent.glob(f"{model.name}*"))
+
+
 def peak_gflops(settings: Settings) -> float:
     measure = ctypes.CDLL(str(settings.build / "libnettune_bench_peak.so")).nettune_bench_peak_gflops
     measure.restype = ctypes.c_double
     return float(measure())
 
 
-def measure(settings: Settings, folder: Path, threads: int) -> tuple[dict[str, str], dict[str, str], dict[str, float]]:
-    """A row of the speed table, a row of the cost table, and the ratios that are averaged."""
-    source, inputs = folder / "model.onnx", dict(np.load(folder / "inputs.npz"))
-    log, default, tuned = (
-        settings.work / f"{folder.name}-{threads}{end}" for end in (".jsonl", "-default.ntm", ".ntm")
-    )
-    log.unlink(missing_ok=True)
-    _, default_seconds = nettune(settings, "compile", source, "--threads", threads, "-o", default)
-    table, tune_seconds = nettune(
-        settings, "tune", source, "--threads", threads, "--log", log, "--time", settings.budget
-    )
-    _, compile_seconds = nettune(settings, "compile", source, "--threads", threads, "--log", log, "-o", tuned)
+@dataclass
+class Findings:
+    """Of one network at one thread count."""
 
-    start = time.perf_counter()
-    ours = Nettune(settings.build, tuned, inputs, threads)
-    load_ms = 1000 * (time.perf_counter() - start)
-    untuned = Nettune(settings.build, default, inputs, threads)
+    speed: dict[str, str]  # A row of the speed table.
+    cost: dict[str, str]  # A row of the cost table.
+    ratios: dict[str, float]  # These are averaged over the networks.
+    is_accurate: bool = True
+
+
+def beside_float_peers(
+    settings: Settings, folder: Path, threads: int, ours: Engine, untuned: Engine, tune_seconds: float
+) -> tuple[Comparison, Findings]:
+    """The tuned model's comparison with ONNX Runtime, and all the others."""
+    source, inputs = folder / "model.onnx", dict(np.load(folder / "inputs.npz"))
     reference = onnx_runtime(source, inputs, threads)
     error = float(np.max([largest_error(engine(), reference()) for engine in (ours, untuned)]))
     if not error <= TOLERANCE:
@@ -96,14 +103,64 @@ def measure(settings: Settings, folder: Path, threads: int) -> tuple[dict[str, s
         if not largest_error(peer(), reference()) <= TOLERANCE:
             raise SystemExit(f"{folder.name}: {name} gives other outputs than ONNX Runtime")
         results[name] = compare(ours, peer, settings.seconds)
-    control = compare(onnx_runtime(source, inputs, threads), reference, settings.seconds)
-    main = results["onnxruntime"]
+    speed = {f"Tuned / {name}": str(results[name]) for name in settings.peers}
+    speed["Default / onnxruntime"] = str(results["default"])
+    ratios = {name: result.ratio for name, result in results.items()}
+    return results["onnxruntime"], Findings(speed, {"Error": f"{error:.0e}"} | tvm_cost, ratios)
+
+
+def beside_narrow_peers(
+    settings: Settings, folder: Path, threads: int, ours: Engine, untuned: Engine
+) -> tuple[Comparison, Findings]:
+    """The same for a narrow network. A peer that cannot load it is left out."""
+    source, inputs = folder / "model.onnx", dict(np.load(folder / "inputs.npz"))
+    error = max((narrow_error_in(folder, engine()) for engine in (ours, untuned)), key=lambda each: each.excess)
+    found = Findings({}, {"Error / ONNX Runtime's": str(error)}, {}, error.is_acceptable)
+    tuned: dict[str, Comparison] = {}
+    default: dict[str, Comparison] = {}
+    for name in settings.peers:
+        found.speed[f"Tuned / {name}"] = found.cost[f"The same of {name}"] = "-"
+        try:
+            peer = PEERS[name](source, inputs, threads)
+        except CannotLoad as refusal:
+            print(refusal, file=sys.stderr)
+            continue
+        found.cost[f"The same of {name}"] = str(narrow_error_in(folder, peer()))
+        tuned[name], default[name] = (compare(engine, peer, settings.seconds) for engine in (ours, untuned))
+        found.speed[f"Tuned / {name}"] = str(tuned[name])
+    for label, results in (("Tuned / faster peer", tuned), ("Default / faster peer", default)):
+        least = min(results.values(), key=lambda result: result.ratio)
+        found.speed[label], found.ratios[label] = str(least), least.ratio
+    return tuned["onnxruntime"], found
+
+
+def measure(settings: Settings, folder: Path, threads: int) -> Findings:
+    source, inputs = folder / "model.onnx", dict(np.load(folder / "inputs.npz"))
+    log, default, tuned = (
+        settings.work / f"{folder.name}-{threads}{end}" for end in (".jsonl", "-default.ntm", ".ntm")
+    )
+    log.unlink(missing_ok=True)
+    _, default_seconds = nettune(settings, "compile", source, "--threads", threads, "-o", default)
+    table, tune_seconds = nettune(
+        settings, "tune", source, "--threads", threads, "--log", log, "--time", settings.budget
+    )
+    _, compile_seconds = nettune(settings, "compile", source, "--threads", threads, "--log", log, "-o", tuned)
+
+    start = time.perf_counter()
+    ours = Nettune(settings.build, tuned, inputs, threads)
+    load_ms = 1000 * (time.perf_counter() - start)
+    untuned = Nettune(settings.build, default, inputs, threads)
+    if is_narrow(folder):
+        main, found = beside_narrow_peers(settings, folder, threads, ours, untuned)
+    else:
+        main, found = beside_float_peers(settings, folder, threads, ours, untuned, tune_seconds)
+    control = compare(onnx_runtime(source, inputs, threads), onnx_runtime(source, inputs, threads), settings.seconds)
     flops = sum(task["flops"] * task["weight"] for task in table["tasks"])
     heading = {"Network": folder.name, "Threads": str(threads)}
     speed = heading | {"ms": f"{main.first_ms:.2f}", "ONNX Runtime ms": f"{main.second_ms:.2f}"}
-    speed |= {f"Tuned / {name}": str(results[name]) for name in settings.peers}
-    speed |= {"Default / onnxruntime": str(results["default"]), "Control": str(control)}
-    speed["Of peak"] = f"{flops / main.first_ms / 1e6 / threads / peak_gflops(settings):.0%}"
+    speed |= found.speed | {"Control": str(control)}
+    peak = "Of float32's peak" if is_narrow(folder) else "Of peak"
+    speed[peak] = f"{flops / main.first_ms / 1e6 / threads / peak_gflops(settings):.0%}"
     memory, size = peak_memory_of_run(settings, tuned, folder / "inputs.npz", threads), tuned.stat().st_size
     cost = heading | {
         "Tuning s": f"{tune_seconds:.0f}",
@@ -112,11 +169,11 @@ def measure(settings: Settings, folder: Path, threads: int) -> tuple[dict[str, s
         "Compile s": f"{compile_seconds:.1f}",
         "Untuned compile s": f"{default_seconds:.1f}",
         "File MiB": f"{size / MIB:.0f}",
+        "File / ONNX file": f"{size / onnx_bytes(source):.2f}",
         "Run's peak / file": f"{memory / size:.2f}",
         "Load ms": f"{load_ms:.0f}",
-        "Error": f"{error:.0e}",
     }
-    return speed, cost | tvm_cost, {name: result.ratio for name, result in results.items()}
+    return Findings(speed, cost | found.cost, found.ratios, found.is_accurate)
 
 
 def print_row(row: dict[str, str], with_heading: bool) -> None:
@@ -135,26 +192,30 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=4, help="for each comparison, which has 20 pairs at least")
     parser.add_argument("--keep", type=Path, help="a folder to leave the logs and models in")
     options = parser.parse_args()
+    if "tvm" in options.peers and any(map(is_narrow, options.folders)):
+        parser.error("tvm is a peer only for float networks")
     with tempfile.TemporaryDirectory() as scratch:
         work = (options.keep or Path(scratch)).resolve()
         work.mkdir(parents=True, exist_ok=True)
         peers = list(dict.fromkeys(["onnxruntime", *options.peers]))
         settings = Settings(options.build.resolve(), work, options.time, peers, options.seconds)
-        costs: list[dict[str, str]] = []
+        findings: list[Findings] = []
         ratios: dict[tuple[str, int], list[float]] = {}
         for folder in options.folders:
             for threads in options.threads:
-                speed, cost, found = measure(settings, folder.resolve(), threads)
-                print_row(speed, not costs)
-                costs.append(cost)
-                for name, ratio in found.items():
+                found = measure(settings, folder.resolve(), threads)
+                print_row(found.speed, not findings or found.speed.keys() != findings[-1].speed.keys())
+                findings.append(found)
+                for name, ratio in found.ratios.items():
                     ratios.setdefault((name, threads), []).append(ratio)
-    for cost in costs:
-        print_row(cost, cost is costs[0])
+    for i, found in enumerate(findings):
+        print_row(found.cost, i == 0 or found.cost.keys() != findings[i - 1].cost.keys())
     for (name, threads), values in ratios.items():
         mean = f"{statistics.geometric_mean(values):.2f}"
         row = {"Ratio": name, "Threads": str(threads), "Geometric mean": mean, "Lowest": f"{min(values):.2f}"}
         print_row(row, (name, threads) == next(iter(ratios)))
+    if wrong := dict.fromkeys(found.cost["Network"] for found in findings if not found.is_accurate):
+        raise SystemExit(f"{', '.join(wrong)}: the error is more than {MOST_RATIO} times ONNX Runtime's")
 
 
 if __name__ == "__main__":

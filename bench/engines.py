@@ -9,6 +9,10 @@ Tensors = dict[str, Array]
 Engine = Callable[[], Tensors]
 
 
+class CannotLoad(Exception):
+    """A peer does not take the model."""
+
+
 class Nettune:
     """A compiled model, run through the C API as a deployment would run it. With no inputs, it gets ones."""
 
@@ -43,11 +47,14 @@ def onnx_runtime(model: Path, inputs: Tensors, threads: int) -> Engine:
 
 
 def openvino(model: Path, inputs: Tensors, threads: int) -> Engine:
-    """Tuned for latency, and held to float32."""
+    """Tuned for latency. Float arithmetic is held to float32, and quantised layers still run in integers."""
     import openvino
 
     settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
-    compiled = openvino.Core().compile_model(model, "CPU", settings | {"ENABLE_CPU_PINNING": False})
+    try:
+        compiled = openvino.Core().compile_model(model, "CPU", settings | {"ENABLE_CPU_PINNING": False})
+    except RuntimeError as error:
+        raise CannotLoad(f"OpenVINO cannot load {model}: {str(error).strip().splitlines()[-1]}") from error
     request = compiled.create_infer_request()
 
     def run() -> Tensors:

@@ -9,11 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
+sys.path.insert(0, str(Path(__file__).parent.parent))
+from accuracy import is_narrow, narrow_error_in  # noqa: E402
+
 TOLERANCE = 1e-3  # Of an output's largest value.
 
 
-def worst_error(nettune: Path, folder: Path, trials: int) -> float:
-    """The largest error in any output, as a share of that output's largest value."""
+def judge(nettune: Path, folder: Path, trials: int) -> tuple[bool, str]:
+    """Whether the results are right, and the error of the worst output."""
     shapes = [f"--shape={name}={list(value.shape)}" for name, value in np.load(folder / "inputs.npz").items()]
     build = ["tune", f"--trials={trials}"] if trials else ["compile"]
     with tempfile.TemporaryDirectory() as scratch:
@@ -26,9 +29,12 @@ def worst_error(nettune: Path, folder: Path, trials: int) -> float:
     errors = []
     for name, expected in np.load(folder / "expected.npz").items():
         if (actual[name].dtype, actual[name].shape) != (expected.dtype, expected.shape):
-            return float("inf")
+            return False, f"the type or the shape of {name}"
         errors.append(np.abs(actual[name] - expected).max() / np.abs(expected).max())
-    return float(np.max(errors))
+    if is_narrow(folder):
+        error = narrow_error_in(folder, actual)
+        return error.is_acceptable, f"{error} times ONNX Runtime's"
+    return bool(np.max(errors) <= TOLERANCE), f"{np.max(errors):.1e}"
 
 
 def main() -> int:
@@ -41,13 +47,13 @@ def main() -> int:
     for folder in options.folders:
         start = time.monotonic()
         try:
-            error = worst_error(options.nettune.resolve(), folder.resolve(), options.trials)
+            is_right, error = judge(options.nettune.resolve(), folder.resolve(), options.trials)
         except subprocess.CalledProcessError as failure:
             print(f"{folder.name}: FAILED with status {failure.returncode}\n{failure.stderr}", flush=True)
             continue
-        passed += error <= TOLERANCE
-        verdict = "ok" if error <= TOLERANCE else "WRONG"
-        print(f"{folder.name}: {verdict}, error {error:.1e}, {time.monotonic() - start:.1f} s", flush=True)
+        passed += is_right
+        verdict = "ok" if is_right else "WRONG"
+        print(f"{folder.name}: {verdict}, error {error}, {time.monotonic() - start:.1f} s", flush=True)
     print(f"{passed} of {len(options.folders)} passed")
     return 0 if passed == len(options.folders) else 1
 

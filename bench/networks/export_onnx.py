@@ -7,7 +7,7 @@ graph's input and output names; the expected values come from ONNX Runtime.
 """
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -216,16 +216,21 @@ def export(case: Case, folder: Path) -> None:
             raise SystemExit(f"{folder.name}: output {name} is degenerate or disagrees with PyTorch")
 
 
-def main(cases: dict[str, Callable[[], Case]]) -> None:
+def parse_arguments(cases: Collection[str]) -> list[Path]:
+    """The folders that the command line asks for."""
     parser = argparse.ArgumentParser(description="Export networks with seeded random weights to ONNX.")
     parser.add_argument("out", type=Path)
     parser.add_argument("names", nargs="*", metavar="name", help=f"default: all of {', '.join(cases)}")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(cases):
         parser.error(f"unknown networks: {', '.join(sorted(unknown))}")
-    for name in arguments.names or cases:
+    return [arguments.out / name for name in arguments.names or cases]
+
+
+def main(cases: dict[str, Callable[[], Case]]) -> None:
+    for folder in parse_arguments(cases):
         torch.manual_seed(0)
-        export(cases[name](), arguments.out / name)
+        export(cases[folder.name](), folder)
 
 
 if __name__ == "__main__":
