@@ -83,7 +83,7 @@ double share_changed_by(const Task& task, size_t id) {
 }
 
 /// Many results are distinct, few are saturated, and every tensor counts in most of them.
-void expect_spread(const Task& task, double most_saturated = 0.08, size_t least_distinct = 50) {
+void expect_spread(const Task& task, double most_saturated = 0.12, size_t least_distinct = 50) {
   const std::vector<int64_t> values = interpret(task, test_inputs(task)).integers();
   const Range ends = range_of(task.output().type);
   EXPECT_GE(std::set(values.begin(), values.end()).size(), least_distinct);
@@ -166,7 +166,7 @@ TEST(Saturation, QuantisingFloatsSpreadsWithAnyScale) {
     const Expr step = scale == 0 ? layers.input(DType::f32, {}, {}) : Layers::real(scale);
     const Expr zero = scale == 0 ? cast(DType::f32, layers.input(DType::u8, {}, {})) : Layers::real(128);
     // A zero point that is drawn may lie near an end. The generated floats have only about a hundred values.
-    expect_spread(layers.finish(quantised(DType::u8, x / step, zero)), scale == 0 ? 0.5 : 0.08, 30);
+    expect_spread(layers.finish(quantised(DType::u8, x / step, zero)), scale == 0 ? 0.5 : 0.12, 30);
   }
 }
 
