@@ -62,13 +62,20 @@ std::vector<std::string> log_warnings(const Knowledge& knowledge, const std::vec
   return warnings;
 }
 
+nettune::TaskSummary untuned_row(int id, const WeightedTask& task) {
+  return {.id = id,
+          .key = task.key,
+          .name = task.task.name,
+          .weight = task.weight,
+          .flops = flop_count(task.task),
+          .types = describe_types(task.task)};
+}
+
 nettune::TaskTable tabulate_tasks(const std::vector<WeightedTask>& tasks, const Knowledge& knowledge) {
   nettune::TaskTable table{.estimated_ms = 0.0};
   std::vector<int> record_threads;
   for (const WeightedTask& task : tasks) {
-    nettune::TaskSummary row{static_cast<int>(table.tasks.size()), task.key, task.task.name, task.weight,
-                             flop_count(task.task)};
-    row.types = describe_types(task.task);
+    nettune::TaskSummary row = untuned_row(static_cast<int>(table.tasks.size()), task);
     if (knowledge.log) {
       for (const LoggedHistory* history : nearest_histories(*knowledge.log, task.key, knowledge.wanted)) {
         if (row.trials == row.failed) row.status = public_status(logged_status(*history));

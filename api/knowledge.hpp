@@ -29,6 +29,8 @@ Knowledge gather_knowledge(const nettune::Network::State& network, const nettune
 
 /// The per-task table as the logs give it.
 nettune::TaskTable tabulate_tasks(const std::vector<WeightedTask>& tasks, const Knowledge& knowledge);
+/// What the table says of a task before anything is measured.
+nettune::TaskSummary untuned_row(int id, const WeightedTask& task);
 
 /// The logs' own warnings, and one if some tasks' records, whose thread counts are given, are for another count.
 std::vector<std::string> log_warnings(const Knowledge& knowledge, const std::vector<int>& record_threads);

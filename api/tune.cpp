@@ -237,9 +237,7 @@ class TuningRun {
     table.estimated_ms = 0.0;
     for (size_t i = 0; i < tasks_.size(); ++i) {
       const WeightedTask& task = tasks_[i];
-      if (i == table.tasks.size()) {
-        table.tasks.push_back({static_cast<int>(i), task.key, task.task.name, task.weight, flop_count(task.task)});
-      }
+      if (i == table.tasks.size()) table.tasks.push_back(untuned_row(static_cast<int>(i), task));
       const TaskProgress progress = scheduler_->tuners()[i].progress();
       nettune::TaskSummary& row = table.tasks[i];
       row.latency_ms = progress.ms;

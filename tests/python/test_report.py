@@ -110,6 +110,7 @@ def test_every_form_of_the_table_gives_the_types_of_a_quantised_network():
     assert [line[lines[0].index("Types") :].split()[0] for line in lines[1 : 1 + len(types)]] == types
     rows = csv.DictReader(io.StringIO(command("tasks", "narrow.onnx", "--csv").stdout))
     assert [row["types"] for row in rows] == types
+    assert " f32>u8 " in command("tune", "narrow.onnx", "--trials", "1").stdout
     command("report", "narrow.onnx", "-o", "report.html")
     assert [row["Types"] for row in Page("report.html").table("tasks")] == types
     table = nettune.import_model("narrow.onnx").tasks()
