@@ -34,6 +34,11 @@ std::string stored_type(const Expr& factor) {
   return name;
 }
 
+bool is_product_of_tensors(const Expr& node) {
+  return is_sum_of_products(node) &&
+         std::ranges::none_of(node->args[0]->args, [](const Expr& factor) { return loaded_tensors(factor).empty(); });
+}
+
 struct LargestProduct {
   Expr product;
   double count = 0;
@@ -43,7 +48,7 @@ struct LargestProduct {
     visit(expr, [&](const Expr& node) {
       if (node->op != Op::reduce) return true;
       const double terms = times * static_cast<double>(element_count(extents_of(node->axes)));
-      if (is_sum_of_products(node) && terms > count) *this = {node->args[0], terms};
+      if (is_product_of_tensors(node) && terms > count) *this = {node->args[0], terms};
       search(node->args[0], terms);
       return false;
     });

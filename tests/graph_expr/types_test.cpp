@@ -51,6 +51,11 @@ TEST(TaskTypes, WithoutAProductStartFromTheLargestInput) {
   const Tensor zero{0, DType::u8, {}}, x{1, DType::f32, {8}};
   const auto element = [&](const Indices& i) { return quantised(DType::u8, load(x, i), cast(x.type, load(zero, {}))); };
   EXPECT_EQ(describe_types(task_of({{zero}, {x}}, {8}, element).task), "f32>u8");
+  const Var k = fresh_var(8);
+  const auto mean = [&](const Indices&) {
+    return cast(DType::u8, reduce(Reducer::sum, {k}, load(x, {k}) * real_constant(x.type, 0.125)));
+  };
+  EXPECT_EQ(describe_types(task_of({{zero}, {x}}, {1}, mean).task), "f32>u8");
   EXPECT_EQ(describe_types(task_of({}, {8}, [](const Indices& i) { return index_value(i[0]); }).task), "s64");
 }
 
