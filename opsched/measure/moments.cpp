@@ -80,13 +80,29 @@ Moments reduced(const Expr& node, const Moments& term) {
 /// What an operation on bits may give, or one that wraps around.
 Moments any_value_of(DType type) { return is_byte(type) ? evenly_over(range_of(type)) : evenly_over({0, 1}); }
 
+bool flips_top_bit(const Expr& node) {
+  constexpr int64_t top_bit = 128;
+  return node->op == Op::bit_xor && node->args[1] == integer_constant(node.type(), top_bit);
+}
+
+bool changes_signedness(const Expr& node) {
+  return (node->op == Op::cast || node->op == Op::bitcast) && is_byte(node.type()) && is_byte(node->args[0].type()) &&
+         node.type() != node->args[0].type();
+}
+
+/// Whether the node is its operand's operand moved by 128, from one type of byte to the other.
+bool is_shifted_byte(const Expr& node) {
+  return (changes_signedness(node) && flips_top_bit(node->args[0])) ||
+         (flips_top_bit(node) && changes_signedness(node->args[0]));
+}
+
 Moments converted(const Expr& node, const Moments& value) {
   if (!is_integer(node.type()) || byte_size(node.type()) > 2) return value;
   const Range range = range_of(node.type());
   if (is_float(node->args[0].type())) {
     return clamped_to(value, static_cast<double>(range.min), static_cast<double>(range.max));
   }
-  return is_byte(node->args[0].type()) && is_byte(node.type()) ? any_value_of(node.type()) : value;
+  return changes_signedness(node) ? any_value_of(node.type()) : value;
 }
 
 Moments selected(const Expr& node, const Moments& if_true, const Moments& if_false) {
@@ -123,6 +139,9 @@ Moments MomentEstimate::of_load(const Tensor& tensor) {
 
 Moments MomentEstimate::of_node(const Expr& node) {
   const auto operand = [&](size_t i) { return (*this)(node->args[i]); };
+  if (is_shifted_byte(node)) {
+    return added((*this)(node->args[0]->args[0]), {is_signed_integer(node.type()) ? -128.0 : 128.0});
+  }
   switch (node->op) {
     case Op::constant: return {is_float(node.type()) ? node->real : static_cast<double>(node->integer)};
     case Op::index_value: return evenly_over(node->indices[0].range());

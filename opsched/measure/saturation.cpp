@@ -114,8 +114,11 @@ double miss_of(const Aim& aim, MomentEstimate& estimate) {
   const double too_wide = std::max(excess(least_deviations * std::sqrt(value.variance()) / width),
                                    excess(std::abs(2 * mean - aim.low - aim.high) / width));
   if (aim.only_bounded) return too_wide;
+  // A value of little variance, such as an average, saturates everywhere as soon as its mean is outside.
+  const double outside = std::max(mean - aim.high, aim.low - mean);
+  const double too_far = excess(2 * outside / std::max(std::sqrt(value.variance()), width / byte_steps));
   // Saturating hides more than a narrow spread does, so it counts double.
-  return 2 * too_wide + excess(std::min(width, byte_steps) / most_live_deviations / std::sqrt(value.live));
+  return 2 * (too_wide + too_far) + excess(std::min(width, byte_steps) / most_live_deviations / std::sqrt(value.live));
 }
 
 /// Coordinate descent on the estimated misses.

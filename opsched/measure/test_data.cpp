@@ -20,6 +20,10 @@ constexpr int64_t least_mantissa = 8, most_mantissa = 64;
 constexpr int unit_exponent = -6;
 /// Weights are scaled down by at most this power of two, which keeps them normal in float16.
 constexpr int most_weight_shift = 8;
+/// The largest of more floats than this would nearly always be `most_mantissa`, whichever of them a kernel looked at.
+constexpr int64_t few_rivals = 32;
+/// So such floats get this many more bits, unless they are summed too.
+constexpr int rival_bits = 14;
 /// Fits every integer type.
 constexpr int64_t most_integer = 100;
 
@@ -27,8 +31,9 @@ constexpr int64_t most_integer = 100;
 struct Use {
   bool positive = false;
   bool as_mask = false;
-  int64_t index_extent = 0;  ///< The least that it indexes; 0 if it is no index.
-  int64_t summed = 1;        ///< The most terms of a reduction that loads it.
+  int64_t index_extent = 0;   ///< The least that it indexes; 0 if it is no index.
+  int64_t summed = 1;         ///< The most terms of a reduction that loads it.
+  bool only_compared = true;  ///< Each such reduction is a maximum or a minimum.
 
   /// Whether any value of the type will do.
   bool is_free() const { return !positive && !as_mask && index_extent == 0; }
@@ -62,7 +67,9 @@ class UseAnalysis {
     if (op != Op::reduce) return;
     const int64_t terms = element_count(extents_of(node->axes));
     for (const Expr& load : find_all(node, Op::load)) {
-      uses_[load->tensor.id].summed = std::max(uses_[load->tensor.id].summed, terms);
+      Use& use = uses_[load->tensor.id];
+      use.summed = std::max(use.summed, terms);
+      use.only_compared = use.only_compared && (node->reducer == Reducer::max || node->reducer == Reducer::min);
     }
   }
 
@@ -108,6 +115,11 @@ void choose_floats(const TaskInput& input, const Use& use, Recipe& recipe) {
   recipe.most = most_mantissa;
   recipe.exponent = unit_exponent - std::min(shift, most_weight_shift);
   recipe.either_sign = !use.positive && use.index_extent == 0;
+  if (use.only_compared && use.summed > few_rivals && !is_half(input.tensor.type)) {
+    recipe.least <<= rival_bits;
+    recipe.most <<= rival_bits;
+    recipe.exponent -= rival_bits;
+  }
 }
 
 void choose_integers(DType type, const Use& use, bool least_indices, Recipe& recipe) {

@@ -170,6 +170,30 @@ TEST(Saturation, QuantisingFloatsSpreadsWithAnyScale) {
   }
 }
 
+TEST(Saturation, AnAverageStaysWithinTheRange) {
+  for (const bool is_shifted : {false, true}) {
+    for (const double scale : {1.0, 2.3, 5.7}) {
+      SCOPED_TRACE(::testing::Message() << "scale " << scale << (is_shifted ? ", through int8" : ""));
+      Layers layers;
+      const Var k = fresh_var(49);
+      const Expr byte = layers.input(DType::u8, {Layers::rows, 49, Layers::columns}, {layers.row, k, layers.column});
+      const Expr shifted = bitcast(DType::i8, apply(Op::bit_xor, {byte, integer_constant(DType::u8, 128)}));
+      const Expr value = is_shifted ? cast(DType::f32, shifted) + Layers::real(128) : cast(DType::f32, byte);
+      const Expr steps = reduce(Reducer::sum, {k}, value) * Layers::real(scale / 49);
+      expect_spread(layers.finish(quantised(DType::u8, steps, Layers::real(0))), 0.12, 30);
+    }
+  }
+}
+
+TEST(Saturation, TheLargestOfManyFloatsIsNotAlwaysTheSame) {
+  Layers layers;
+  const Var k = fresh_var(768);
+  const Expr x = layers.input(DType::f32, {Layers::rows, Layers::columns, 768}, {layers.row, layers.column, k});
+  const Task task = layers.finish(reduce(Reducer::max, {k}, x));
+  const std::vector<double> values = interpret(task, test_inputs(task)).reals();
+  EXPECT_GT(std::set(values.begin(), values.end()).size(), values.size() / 2);
+}
+
 void expect_moderate(const Task& task) {
   const std::vector<double> values = interpret(task, test_inputs(task)).reals();
   EXPECT_TRUE(std::ranges::all_of(values, [](double value) { return std::abs(value) < 50; }));
