@@ -71,6 +71,8 @@ Target runnable_on(const WorkerDevice& device, Target target) {
   return target;
 }
 
+int64_t generated_bytes(const Recipe& recipe) { return recipe.count * element_bytes(recipe.type); }
+
 /// Empty for a CPU. Bad names are refused before any worker starts.
 std::string gpu_target_of(const MeasurerOptions& options) {
   check_target_name(options.target);
@@ -85,8 +87,8 @@ class WorkerMeasurer final : public Measurer {
         builder_({options.jobs, options.timeout, options.builder}),
         fleet_(options.workers, options.threads, std::min(options.weight_bytes, most_pool_bytes),
                gpu_target_of(options)),
-        target_(runnable_on(fleet_.device(), builder_.describe_target(target_for(options.target, fleet_.device()), options.precision,
-                                         fleet_.device().gpu))),
+        target_(runnable_on(fleet_.device(), builder_.describe_target(target_for(options.target, fleet_.device()),
+                                                                      options.precision, fleet_.device().gpu))),
         setting_{target_.name, fleet_.device().model, fleet_.threads(), options.precision},
         candidates_(builder_, target_, fleet_.threads()) {
     require_features(target_.features());
@@ -192,12 +194,12 @@ class WorkerMeasurer final : public Measurer {
   std::vector<Candidate> build(const WeightedTask& task, const Subject& subject,
                                const std::vector<Schedule>& schedules) {
     std::vector<Candidate> batch = candidates_.build(task.task, subject.space, schedules);
+    const std::vector<bool> replaceable = replaceable_weights(task.task);
     for (Candidate& candidate : batch) {
       // Any operands after one for each input serve a guard or a detour, and are small or seldom read.
       for (OperandRef& operand : candidate.kernel.operands | std::views::take(task.task.inputs.size())) {
-        const Recipe& recipe = subject.spec.inputs[operand.input];
-        operand.cold = options_.weight_bytes > 0 && task.task.inputs[operand.input].constant &&
-                       recipe.type == NETTUNE_FLOAT32 && recipe.either_sign && recipe.count * 4 >= least_cold_bytes;
+        operand.cold = options_.weight_bytes > 0 && replaceable[operand.input] &&
+                       generated_bytes(subject.spec.inputs[operand.input]) >= least_cold_bytes;
       }
     }
     return batch;
@@ -207,7 +209,7 @@ class WorkerMeasurer final : public Measurer {
   void count_packed_weights(const WeightedTask& task, const Subject& subject) {
     int64_t added = 0;
     for (const OperandRef& operand : subject.reference.kernel.operands) {
-      if (operand.cold) added += operand.bytes - subject.spec.inputs[operand.input].count * 4;
+      if (operand.cold) added += operand.bytes - generated_bytes(subject.spec.inputs[operand.input]);
     }
     const std::scoped_lock lock(subjects_mutex_);
     if (counted_.insert(task.key).second) packed_bytes_ += task.weight * added;

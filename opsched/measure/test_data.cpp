@@ -7,7 +7,9 @@
 #include <random>
 #include <set>
 
+#include "graph/expr/narrow.hpp"
 #include "graph/expr/rewrite.hpp"
+#include "opsched/measure/saturation.hpp"
 
 namespace nt {
 namespace {
@@ -18,6 +20,10 @@ constexpr int64_t least_mantissa = 8, most_mantissa = 64;
 constexpr int unit_exponent = -6;
 /// Weights are scaled down by at most this power of two, which keeps them normal in float16.
 constexpr int most_weight_shift = 8;
+/// The largest of more floats than this would nearly always be `most_mantissa`, whichever of them a kernel looked at.
+constexpr int64_t few_rivals = 32;
+/// So such floats get this many more bits, unless they are summed too.
+constexpr int rival_bits = 14;
 /// Fits every integer type.
 constexpr int64_t most_integer = 100;
 
@@ -25,8 +31,12 @@ constexpr int64_t most_integer = 100;
 struct Use {
   bool positive = false;
   bool as_mask = false;
-  int64_t index_extent = 0;  ///< The least that it indexes; 0 if it is no index.
-  int64_t summed = 1;        ///< The most terms of a reduction that loads it.
+  int64_t index_extent = 0;   ///< The least that it indexes; 0 if it is no index.
+  int64_t summed = 1;         ///< The most terms of a reduction that loads it.
+  bool only_compared = true;  ///< Each such reduction is a maximum or a minimum.
+
+  /// Whether any value of the type will do.
+  bool is_free() const { return !positive && !as_mask && index_extent == 0; }
 };
 
 class UseAnalysis {
@@ -57,7 +67,9 @@ class UseAnalysis {
     if (op != Op::reduce) return;
     const int64_t terms = element_count(extents_of(node->axes));
     for (const Expr& load : find_all(node, Op::load)) {
-      uses_[load->tensor.id].summed = std::max(uses_[load->tensor.id].summed, terms);
+      Use& use = uses_[load->tensor.id];
+      use.summed = std::max(use.summed, terms);
+      use.only_compared = use.only_compared && (node->reducer == Reducer::max || node->reducer == Reducer::min);
     }
   }
 
@@ -103,9 +115,19 @@ void choose_floats(const TaskInput& input, const Use& use, Recipe& recipe) {
   recipe.most = most_mantissa;
   recipe.exponent = unit_exponent - std::min(shift, most_weight_shift);
   recipe.either_sign = !use.positive && use.index_extent == 0;
+  if (use.only_compared && use.summed > few_rivals && !is_half(input.tensor.type)) {
+    recipe.least <<= rival_bits;
+    recipe.most <<= rival_bits;
+    recipe.exponent -= rival_bits;
+  }
 }
 
 void choose_integers(DType type, const Use& use, bool least_indices, Recipe& recipe) {
+  if (is_byte(type) && use.is_free()) {
+    recipe.least = range_of(type).min;
+    recipe.most = range_of(type).max;
+    return;
+  }
   recipe.least = use.positive ? 1 : 0;
   recipe.most = type == DType::boolean || use.as_mask ? 1 : most_integer;
   if (use.index_extent > 0 && type != DType::boolean) {
@@ -122,6 +144,7 @@ int32_t type_code(DType type) { return runtime::find_element_type(to_string(type
 std::vector<Recipe> input_recipes(const Task& task, bool least_indices) {
   const UseAnalysis uses(task);
   std::vector<Recipe> recipes;
+  std::vector<bool> adjustable;
   for (size_t id = 0; id < task.inputs.size(); ++id) {
     const Tensor& tensor = task.inputs[id].tensor;
     Recipe& recipe = recipes.emplace_back(Recipe{type_code(tensor.type), element_count(tensor.shape), id});
@@ -131,8 +154,23 @@ std::vector<Recipe> input_recipes(const Task& task, bool least_indices) {
     } else {
       choose_integers(tensor.type, uses[id], least_indices, recipe);
     }
+    adjustable.push_back(is_float(tensor.type) ? uses[id].index_extent == 0
+                                               : is_integer(tensor.type) && uses[id].is_free());
   }
+  avoid_saturation(task, adjustable, recipes);
   return recipes;
+}
+
+std::vector<bool> replaceable_weights(const Task& task) {
+  const UseAnalysis uses(task);
+  std::vector<bool> replaceable;
+  for (size_t id = 0; id < task.inputs.size(); ++id) {
+    // The pool's floats are harmless as bytes, and as halves they are zeros and normal numbers.
+    const DType type = task.inputs[id].tensor.type;
+    const bool suits_pool = type == DType::f32 || is_half(type) || is_byte(type);
+    replaceable.push_back(task.inputs[id].constant && suits_pool && !uses[id].positive && uses[id].index_extent == 0);
+  }
+  return replaceable;
 }
 
 std::vector<Array> generate_inputs(const Task& task, const std::vector<Recipe>& recipes) {

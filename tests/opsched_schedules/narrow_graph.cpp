@@ -51,6 +51,17 @@ class NarrowGenerator {
 
   Tensor floats(const Shape& shape) { return input(random_array(DType::f32, shape, random_)); }
 
+  /// Floats that each block quantises to int8 with no close call, as the first of every 16 is the largest.
+  Tensor far_from_ties(int64_t rows, int64_t depth) {
+    Array values = random_array(DType::f32, {rows, depth}, random_);
+    for (int64_t i = 0; i < values.size(); ++i) {
+      const double steps = 126 * values.real(i), whole = std::round(steps);
+      const double size = 1.0 / static_cast<double>(1 + i % depth / 128 % 3 + i / depth);
+      values.set_real(i, size * (i % depth % 16 == 0 ? std::copysign(1, steps) : (whole + (steps - whole) / 2) / 127));
+    }
+    return input(values);
+  }
+
   /// 2^exponent, and here and there twice that.
   Tensor scales(const Shape& shape, int exponent) {
     Array array(DType::f32, shape);
@@ -126,8 +137,10 @@ class NarrowGenerator {
     if (pick({0, 1, 2, 3}) == 0) {
       const int64_t depth = pick({3, 16, 37, 256});
       const Tensor a = through(floats({pick({1, 3}), pick({1, 7, 33}), depth}), how);
-      const Tensor b = coin() ? dequantised_weights({depth, pick({1, 16, 67})}, 1)
-                              : ops::transpose(graph_, through(floats({a.shape[0], 19, depth}), activations(byte_type())), {0, 2, 1});
+      const Tensor b =
+          coin()
+              ? dequantised_weights({depth, pick({1, 16, 67})}, 1)
+              : ops::transpose(graph_, through(floats({a.shape[0], 19, depth}), activations(byte_type())), {0, 2, 1});
       const Tensor product = ops::matmul(graph_, a, b);
       return coin() ? product : ops::quantize(graph_, product, activations(byte_type()), DType::f32);
     }
@@ -191,9 +204,9 @@ class NarrowGenerator {
     const Shape each{columns, blocks};
     const Tensor zeros = coin() ? graph_.constant(Array::of_integers(DType::u8, {}, {int64_t{1} << (bits - 1)}))
                                 : graph_.constant(bytes(DType::u8, each));
-    const ops::BlockWeights weights{graph_.constant(bytes(DType::u8, {columns, blocks, block * bits / 8}, coin())), bits,
-                                    graph_.constant(random_array(DType::f32, each, random_)), zeros};
-    return ops::block_matmul(graph_, floats({rows, blocks * block - pick({0, 0, 5})}), weights, coin());
+    const ops::BlockWeights weights{graph_.constant(bytes(DType::u8, {columns, blocks, block * bits / 8}, coin())),
+                                    bits, graph_.constant(random_array(DType::f32, each, random_)), zeros};
+    return ops::block_matmul(graph_, far_from_ties(rows, blocks * block - pick({0, 0, 5})), weights, coin());
   }
 
   std::mt19937& random_;

@@ -1,5 +1,6 @@
-// The sketch for a narrow product on AMX, whose instructions multiply tiles of 16 rows of 64 bytes. Each block copies its
-// windows of the data into rows, multiplies up to 2×2 tiles at a time into scratch, and applies the epilogue from there.
+// The sketch for a narrow product on AMX, whose instructions multiply tiles of 16 rows of 64 bytes. Each block copies
+// its windows of the data into rows, multiplies up to 2×2 tiles at a time into scratch, and applies the epilogue from
+// there.
 #include "graph/expr/contraction.hpp"
 #include "opsched/cpu/sketch/dot_groups.hpp"
 #include "opsched/cpu/sketch/operands.hpp"
@@ -30,7 +31,9 @@ class MatrixTilesSketch final : public Sketch {
   }
 
   std::vector<Knobs> guesses() const override {
-    return {{{"rows", 2}, {"columns", 2}}, {{"row_parts", 8}, {"column_parts", 1}}, {{"row_parts", 1}, {"column_parts", 4}}};
+    return {{{"rows", 2}, {"columns", 2}},
+            {{"row_parts", 8}, {"column_parts", 1}},
+            {{"row_parts", 1}, {"column_parts", 4}}};
   }
 
   std::variant<Plan, Refusal> plan(const Knobs& knobs) const override {
@@ -90,10 +93,17 @@ class MatrixTilesSketch final : public Sketch {
 
 std::shared_ptr<const Sketch> matrix_tiles_sketch(const Task& task, const Target& target) {
   PlainPlan plan = plain_plan(task);
+  plan.stages.erase(plan.stages.begin(), plan.stages.end() - 1);
   PlainStage& stage = plan.stages[0];
   const Expr written = sole_reduction(stage.body);
   const std::optional<Dot> dot = written ? choose_matrix_dot(written, target) : std::nullopt;
-  if (task.stages.size() != 1 || !dot || has_lookup(stage.body)) return nullptr;
+  if (!dot || task.stages.size() > 2) return nullptr;
+  // An element-wise stage before the product, which may make the data narrow, is computed while that is copied.
+  const Stage& producer = task.stages[0];
+  stage.body = rewrite(stage.body, [&](const Expr& node) {
+    return node->op == Op::load && node->tensor == producer.tensor ? inline_load(producer, node) : node;
+  });
+  if (!sole_reduction(stage.body) || has_lookup(stage.body)) return nullptr;
   straighten_reductions(stage);
   split_axes(stage);
   const Contraction sum = *find_contraction(stage.axes, stage.body);
