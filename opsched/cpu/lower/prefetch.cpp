@@ -73,13 +73,24 @@ void prefetch_next_rows(const TileContext& tile, const Tensor& tensor, const Ind
 
 }  // namespace
 
+void prefetch_in_block(const TileContext& tile, const Expr& block, const Point& corner, const Index& step) {
+  Point start = corner;
+  for (const Var& axis : nested_axes(block)) start.bindings.emplace_back(axis, 0);
+  for (const Expr& load : find_all(block, Op::load)) {
+    if (tile.stage.prefetch != Prefetch::ahead || !tile.storage[load->tensor.id].packed) continue;
+    prefetch_weights(tile, block, load, start, {step, element_count(extents_of(block->axes))});
+  }
+}
+
 void prefetch(const TileContext& tile, const Expr& reduction, const Point& corner, const Index& iteration,
               int64_t iterations) {
   const Turn turn{iteration, iterations};
   Point start = corner;
   for (const Var& axis : nested_axes(reduction)) start.bindings.emplace_back(axis, 0);
   for (const Expr& load : find_all(reduction, Op::load)) {
-    if (tile.stage.prefetch != Prefetch::none && tile.storage[load->tensor.id].packed) {
+    const bool is_fetched_in_block = tile.stage.prefetch == Prefetch::ahead && uses(load, tile.stage.group) &&
+                                     !tile.stage.is_group(reduction->args[0]);
+    if (tile.stage.prefetch != Prefetch::none && tile.storage[load->tensor.id].packed && !is_fetched_in_block) {
       prefetch_weights(tile, reduction, load, start, turn);
     }
   }

@@ -9,5 +9,7 @@ namespace nt::cpu {
 /// point.
 void prefetch(const TileContext& tile, const Expr& reduction, const Point& corner, const Index& iteration,
               int64_t iterations);
+/// The same for one step of the sum over a block of quantised weights. A block's prefetches all at once would stall.
+void prefetch_in_block(const TileContext& tile, const Expr& block, const Point& corner, const Index& step);
 
 }  // namespace nt::cpu

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "opsched/cpu/lower/prefetch.hpp"
+#include "opsched/cpu/plan/borders.hpp"
 
 namespace nt::cpu {
 namespace {
@@ -14,19 +15,10 @@ using Kind = Instruction::Kind;
 /// usual products, whose tiles have no registers to spare.
 constexpr int64_t longest_plain_sum = 8192;
 
-/// The loads whose padding makes a term leave the result as it is, as a factor of zero does. Such terms are skipped.
-std::vector<Expr> silencing_loads(const StagePlan& stage, const Expr& reduction) {
-  const Expr& term = stage.is_group(reduction->args[0]) ? reduction->args[0]->args[0] : reduction->args[0];
-  if (gives_position(reduction->reducer) || has_lookup(term)) return {};
-  const bool is_product = reduction->reducer == Reducer::sum && term->op == Op::mul;
-  std::vector<Expr> loads = is_product ? term->args : std::vector{term};
-  for (Expr& factor : loads) {
-    if (is_product && factor->op == Op::cast) factor = Expr(factor->args[0]);
-  }
-  std::erase_if(loads, [&](const Expr& load) {
-    return load->op != Op::load || !(load->args[0] == identity_of(reduction->reducer, load.type()));
-  });
-  return loads;
+/// Whether a factor is the zero that a load gives outside its tensor.
+bool is_padding(const Expr& factor, const Value& value) {
+  const Expr& read = factor->op == Op::cast ? factor->args[0] : factor;
+  return read->op == Op::load && value.constant && value.constant == constant_like(value.constant, 0);
 }
 
 class ReductionLowering {
@@ -183,11 +175,14 @@ class ReductionLowering {
     if (level == unrolled_from_) return straight(outer, 0, 0);
     const Var& axis = axes_[level];
     if (level + 1 < unrolled_from_) {
-      return loop(level, axis.extent, 1, [&](const Index& trip) {
+      const auto body = [&](const Index& trip) {
         Indices inner = outer;
         inner.push_back(trip);
         builder_.branch(shared_borders(inner), [&] { nest(inner, iteration * axis.extent + trip); });
-      });
+      };
+      if (!peels_taps(tile_.stage, reduction_, axis)) return loop(level, axis.extent, 1, body);
+      for (int64_t tap = 0; tap < axis.extent; ++tap) body(tap);
+      return;
     }
     const int64_t stride = unroll_ * (across_lanes_ ? tile_.stage.lanes : 1);
     const int64_t trips = axis.extent / stride;
@@ -242,6 +237,7 @@ class ReductionLowering {
   void step_by_step(const std::vector<Indices>& steps) {
     for (const Indices& step : steps) {
       builder_.scope([&] {
+        if (is_block()) prefetch_in_block(tile_, reduction_, points_[0], flatten(step, extents_of(axes_)));
         std::vector<Point> points;
         for (size_t p = 0; p < points_.size(); ++p) points.push_back(at(p, step));
         if (!tile_.stage.is_group(term_)) lower_reductions_in(tile_, term_, points);
@@ -275,15 +271,13 @@ class ReductionLowering {
           .kind = Kind::dot, .type = total.type, .lanes = total.lanes, .args = {total.id}, .dot = *tile_.stage.dot};
       for (const Expr& factor : term_->args[0]->args) {
         const Value groups = evaluator_.evaluate_groups(factor->args[0], point, tile_.stage.group);
+        if (is_padding(factor, groups)) return;
         dot.args.push_back(builder_.widen(groups, total.lanes * dot.dot.group));
       }
       next = builder_.effect(std::move(dot));
     } else if (op == Op::add && term_->op == Op::mul) {
       const Value a = evaluator_.evaluate(term_->args[0], point);
       const Value b = evaluator_.evaluate(term_->args[1], point);
-      const auto is_padding = [](const Expr& factor, const Value& v) {
-        return factor->op == Op::load && v.constant && v.constant == constant_like(v.constant, 0);
-      };
       if (is_padding(term_->args[0], a) || is_padding(term_->args[1], b)) return;
       next = evaluator_.operate(Op::fma, {a, b, total});
     } else {

@@ -7,6 +7,7 @@
 
 #include "graph/expr/contraction.hpp"
 #include "graph/expr/rewrite.hpp"
+#include "opsched/cpu/plan/borders.hpp"
 
 namespace nt::cpu {
 namespace {
@@ -211,6 +212,7 @@ class Counter {
       const bool in_lanes = across && &axis == &expr->axes.back();
       inner.steps *= static_cast<double>(in_lanes ? ceil_div(axis.extent, stage_.lanes) : axis.extent);
     }
+    inner.steps *= unskipped_share(stage_, expr);
     const bool fused = is_sum_of_products(expr) || stage_.is_group(expr->args[0]);
     inner.work[inner.axes].arithmetic += fused ? 0 : seeks_extreme(expr->reducer) ? extreme_instructions : 1;
     inner.work[inner.axes].flops += 1;
@@ -329,13 +331,14 @@ InstructionCounts count_tile_instructions(const StagePlan& stage, const Shape& r
   const double steps = tiles(element_count(extents_of(stage.body->axes)));
   const double count = tiles(region[0]) * tiles(region[1]) / (rows * columns);
   const double step_cycles = std::max(rows * columns * tile_product_cycles, (rows + columns) * tile_load_cycles);
-  return {.cycles = count * (steps * step_cycles + rows * columns * tile_store_cycles),
-          .arithmetic = count * steps * rows * columns,
-          .loads = count * steps * (rows + columns),
-          .flops = 2.0 * static_cast<double>(element_count(region) * element_count(extents_of(nested_axes(stage.body)))),
-          .tiles = count,
-          .accumulators = rows * columns,
-          .reduction_steps = steps};
+  return {
+      .cycles = count * (steps * step_cycles + rows * columns * tile_store_cycles),
+      .arithmetic = count * steps * rows * columns,
+      .loads = count * steps * (rows + columns),
+      .flops = 2.0 * static_cast<double>(element_count(region) * element_count(extents_of(nested_axes(stage.body)))),
+      .tiles = count,
+      .accumulators = rows * columns,
+      .reduction_steps = steps};
 }
 
 }  // namespace

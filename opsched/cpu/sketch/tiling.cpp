@@ -143,7 +143,8 @@ bool Tiling::can_deal_weights() const {
   const Form& form = forms_.back();
   const std::vector<Expr> loads = find_all(form.reduction, Op::load);
   const Var& last = form.reduction->axes[steps().size() - 1];
-  return !packed_.empty() && std::ranges::all_of(packed_, [&](size_t i) {
+  // A block is so long a read that turns between streams only break it up.
+  return !packed_.empty() && !has_blocks_ && std::ranges::all_of(packed_, [&](size_t i) {
     return uses(loads[i], last) && uses(loads[i], form.stage.axes[form.columns]);
   });
 }
@@ -152,10 +153,10 @@ bool Tiling::can_deal_weights() const {
 std::vector<int64_t> Tiling::unroll_counts() const {
   const Shape extents = steps();
   std::vector<int64_t> counts{1};
+  if (has_blocks_) return counts;  // One block is a long enough trip.
   if (extents.back() >= long_axis) counts = {1, 2, 4};
   // Both nibbles of a byte are taken in one trip, or their shift would be a variable.
-  if (!has_blocks_ && extents.back() == 2 &&
-      std::ranges::any_of(find_all(forms_[0].reduction, Op::bit_and), is_nibble)) {
+  if (extents.back() == 2 && std::ranges::any_of(find_all(forms_[0].reduction, Op::bit_and), is_nibble)) {
     return {2, 4, 8};
   }
   for (int64_t a = std::ssize(extents) - 1, count = 1; a >= 0 && (count *= extents[a]) <= 32; --a) {
@@ -175,7 +176,7 @@ std::vector<Knob> Tiling::knobs() const {
   std::erase_if(depth_parts, [&](int64_t parts) { return parts > 1 && reduced.back() % (parts * long_axis) != 0; });
   std::vector<Knob> knobs{
       {"rows", every_count(std::min<int64_t>(flattest.extent(flattest.rows), target_.vector_registers - 2)), "rows"},
-      {"vectors", every_count(std::min(most_column_parts(), most_vectors)), "columns"},
+      {"vectors", every_count(std::min(most_column_parts(), most_vectors / (has_blocks_ ? 2 : 1))), "columns"},
       {"height", every_count(std::min(forms_[0].extent(forms_[0].lines), most_height)), "rows"},
       {"flat", flat},
       {"columns_inner", {0, 1}},
@@ -183,6 +184,8 @@ std::vector<Knob> Tiling::knobs() const {
       {"depth_parts", depth_parts, "depth"},
       {"stream", {0, 1}}};
   if (!packed_.empty()) knobs.push_back({"prefetch", {0, 1, 2}});
+  // With one row no panel is used again, and the next one's share for a whole block would be fetched in one burst.
+  if (!packed_.empty() && has_blocks_ && flattest.rows < 0) knobs.back().values.pop_back();
   if (can_deal_weights()) {
     const Expr weights = find_all(flattest.reduction, Op::load)[packed_[0]];
     knobs.push_back({"weight_streams", stream_counts(weights->tensor, reduced.back())});
@@ -211,6 +214,8 @@ std::vector<Knobs> Tiling::guesses() const {
     }
   }
   guesses.push_back({{"weight_streams", 4}, {"unroll", 4}, {"prefetch", 0}});
+  // Descent could not leave that guess one knob at a time.
+  guesses.push_back({{"weight_streams", 1}, {"prefetch", 2}});
   return guesses;
 }
 
