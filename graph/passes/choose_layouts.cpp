@@ -37,7 +37,8 @@ std::set<int> channel_axes(const Dataflow& flow, const Stage& stage) {
 std::set<int> contiguous_axis(const Dataflow& flow, const Stage& stage) {
   std::tuple<int64_t, bool, int> best{0, false, -1};
   for (const Expr& load : find_all(stage.body, Op::load)) {
-    if (flow.graph.is_constant(load->tensor)) continue;
+    // A constant gets the layout of its reader, unless its rows are looked up.
+    if (flow.graph.is_constant(load->tensor) && !has_lookup(load)) continue;
     const Index address = flatten(load->indices, load->tensor.shape);
     for (int d = 0; d < std::ssize(stage.axes); ++d) {
       if (address.stride(stage.axes[d]) != 1) continue;

@@ -1,6 +1,7 @@
 #include "opsched/cpu/llvm/dot_products.hpp"
 
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsAArch64.h>
 #include <llvm/IR/IntrinsicsX86.h>
 
@@ -71,7 +72,12 @@ class DotWriter {
 
   Value* add_pairs_of_products(Value* a, Value* b) {
     using namespace llvm::Intrinsic;
-    return builder_.CreateAdd(sums_, x86({x86_sse2_pmadd_wd, x86_avx2_pmadd_wd, x86_avx512_pmaddw_d_512}, {a, b}));
+    Value* sums =
+        builder_.CreateAdd(sums_, x86({x86_sse2_pmadd_wd, x86_avx2_pmadd_wd, x86_avx512_pmaddw_d_512}, {a, b}));
+    // LLVM would regroup the additions of unrolled steps, and run out of registers. Empty assembly hides the sum from
+    // it.
+    auto* type = llvm::FunctionType::get(sums->getType(), {sums->getType()}, false);
+    return builder_.CreateCall(llvm::InlineAsm::get(type, "", "=v,0", false), {sums});
   }
 
   Value* as_vector_of(llvm::Type* element, const Groups& groups) {

@@ -6,7 +6,15 @@
 namespace nt::cpu {
 namespace {
 
-enum class Factors : uint8_t { bytes, mixed_signs, unsigned_by_signed, signed_bytes, unsigned_bytes, signed_by_nibble, bfloat16 };
+enum class Factors : uint8_t {
+  bytes,
+  mixed_signs,
+  unsigned_by_signed,
+  signed_bytes,
+  unsigned_bytes,
+  signed_by_nibble,
+  bfloat16
+};
 
 struct DotRow {
   bool is_arm = false;
@@ -18,8 +26,8 @@ struct DotRow {
 constexpr auto dot_table = std::to_array<DotRow>({
     {false, Factors::mixed_signs, {Dot::Kind::vpdpbusd, 4, 1, false, "avx512vnni"}},
     {false, Factors::mixed_signs, {Dot::Kind::vpdpbusd, 4, 1, false, "avxvnni"}},
-    {false, Factors::signed_by_nibble, {Dot::Kind::vpmaddubsw, 4, 2}},
-    {false, Factors::bytes, {Dot::Kind::vpmaddwd, 2, 1, true}},
+    {false, Factors::signed_by_nibble, {Dot::Kind::vpmaddubsw, 4, 2.5}},
+    {false, Factors::bytes, {Dot::Kind::vpmaddwd, 2, 1.5, true}},
     {false, Factors::bfloat16, {Dot::Kind::vdpbf16ps, 2, 1, false, "avx512bf16"}},
     {false, Factors::unsigned_by_signed, {Dot::Kind::tdpbusd, 4, 1, false, "amx-int8"}},
     {false, Factors::bfloat16, {Dot::Kind::tdpbf16ps, 2, 1, false, "amx-bf16"}},

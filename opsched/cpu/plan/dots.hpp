@@ -27,9 +27,9 @@ struct Dot {
     tdpbf16ps,
   };
   Kind kind = Kind::vpdpbusd;
-  int group = 4;               ///< The products in each lane.
-  int instructions = 1;        ///< For one vector of sums.
-  bool widens = false;         ///< Each factor takes an instruction of its own first.
+  int group = 4;            ///< The products in each lane.
+  double instructions = 1;  ///< For one vector of sums. An addition of its own counts as half, since more units do it.
+  bool widens = false;      ///< Each factor takes an instruction of its own first.
   std::string_view extension;  ///< The one of Target::extensions that it needs, if any.
 
   bool takes_tiles() const { return kind == Kind::tdpbusd || kind == Kind::tdpbf16ps; }

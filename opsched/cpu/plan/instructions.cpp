@@ -25,7 +25,7 @@ constexpr double issue_drag = 0.05, load_drag = 0.25;
 // that first reduce their argument's range with care.
 constexpr double exp_instructions = 14, slow_instructions = 20, slowest_instructions = 40;
 constexpr double extreme_instructions = 3;     ///< For a maximum or minimum that keeps NaN.
-constexpr double widening_instructions = 1.5;  ///< For narrow values that are loaded and made floats.
+constexpr double widening_instructions = 1.5;  ///< For narrow values that are loaded and made wider.
 
 // The costs of accesses, each in plain loads.
 constexpr double guarded_access = 1.2;    ///< It may lie outside its tensor.
@@ -223,7 +223,8 @@ class Counter {
     AxisSet axes = 0;
     for (const Expr& factor : group->args[0]->args) {
       const AxisSet own = count(factor->args[0]);
-      tally_.work[own].arithmetic += stage_.dot->widens ? 1 : 0;
+      tally_.work[own].arithmetic +=
+          stage_.dot->widens && byte_size(factor->args[0].type()) == 1 ? widening_instructions : 0;
       axes |= own;
     }
     tally_.work[axes].arithmetic += stage_.dot->instructions;
@@ -315,7 +316,8 @@ class TileCost {
   double operand_registers(const Tally& reduction) const {
     if (reduction.held_operands > 0) return 2 * static_cast<double>(reduction.held_operands);
     const AxisSet vector = stage_.vector_axis < 0 ? 0 : AxisSet{1} << stage_.vector_axis;
-    return 1 + (reduction.axes != vector && reduction.work.contains(vector) ? registers(vector) : 0);
+    const double products = stage_.dot && stage_.dot->instructions > 1 ? 1 : 0;  // They wait to be added.
+    return 1 + products + (reduction.axes != vector && reduction.work.contains(vector) ? registers(vector) : 0);
   }
 
   const StagePlan& stage_;

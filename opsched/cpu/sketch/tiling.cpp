@@ -288,11 +288,18 @@ void Tiling::lay_out_operands(StagePlan& stage, const Knobs& knobs, std::vector<
   for (size_t i = 0; i < copied_.size(); ++i) {
     if (knobs.at(copy_knob(i)) == 0) continue;
     const int id = first_id + static_cast<int>(copies.size());
-    const auto [copy, copy_load] = copy_operand(id, loads[copied_[i]], order);
+    Expr original = loads[copied_[i]];
+    auto [copy, copy_load] = copy_operand(id, original, order);
+    // Bytes that the dot product would widen again and again are widened once, as they are copied.
+    if (dot_ && dot_->widens && reductions_in(whole).back()->args[0]->args[0] == cast(DType::i32, original)) {
+      copy.body = cast(copy.tensor.type = DType::i16, copy.body);
+      original = cast(DType::i32, original);
+      copy_load = cast(DType::i32, load(copy.tensor, copy_load->indices));
+    }
     StagePlan& copier = copies.emplace_back(plain_stage(copy, "copy" + std::to_string(id)));
     vectorize(copier, target_, 4);
     add_tile_loops(copier);
-    stage.body = replace(stage.body, loads[copied_[i]], copy_load);
+    stage.body = replace(stage.body, original, copy_load);
   }
   if (dot_) cut_groups(stage, *dot_);
   const Expr reduction = reductions_in(stage.body)[0];
