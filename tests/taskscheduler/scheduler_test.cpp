@@ -79,7 +79,10 @@ class ScriptedMeasurer : public Measurer {
  private:
   std::mutex mutex_;
   std::condition_variable arrived_;
-  Target target_{"cpu:test", cpu::Target{"haswell", "x86_64-unknown-linux-gnu", {"avx", "avx2", "fma"}, 32}};
+  Target target_{"cpu:test", cpu::Target{.model = "haswell",
+                                         .triple = "x86_64-unknown-linux-gnu",
+                                         .features = {"avx", "avx2", "fma"},
+                                         .vector_bytes = 32}};
 };
 
 double scattered(const Schedule& schedule) { return 0.5 + std::hash<std::string>()(to_string(schedule)) % 1000 / 1e3; }
