@@ -85,7 +85,7 @@ TEST_F(GpuCommands, WhatIsMissingOrWrongIsSaidPlainly) {
       {"$nettune tasks $model --target cuda:hopper", 2, "is not known"},
       {"$nettune tasks $model --target cuda:sm_75 --precision tf32", 2, "needs the tensor cores of sm_80"},
       {"$nettune doctor --target opencl --precision fp16", 2, "is for CUDA's tensor cores"},
-      {"$nettune doctor --target cuda --precision int8", 2, "use fp32, tf32 or fp16"}};
+      {"$nettune doctor --target cuda --precision int8", 2, "use fp32, bf16, tf32 or fp16"}};
   for (const auto& [command, status, message] : cases) {
     EXPECT_EQ(with_cuda(command), status) << command;
     EXPECT_TRUE(contains(err, message)) << command;

@@ -70,16 +70,19 @@ TEST_F(TwoStages, AddedStagesRunJustBeforeTheirReaderAndLaterPassesTakeThem) {
   const std::vector<double> expected{16, 36, 64, 100, 144, 196};
 
   // The stages that add 3 and add 1 are one task, with a kernel each.
-  const Partition apart = partition(flow, {});
+  Dataflow unfused = flow;
+  for (auto& [id, stage] : unfused.stages) stage.is_output = true;
+  const Partition apart = partition(unfused, {});
   EXPECT_EQ(apart.tasks.size(), 3);
   EXPECT_EQ(apart.kernels.size(), 4);
   EXPECT_EQ(run_calls(apart, input), expected);
 
+  const Partition fused = partition(flow, {});
+  flow.target.emplace();
   for (const Pass& pass : passes()) {
-    if (!pass.needs_target) run_pass(pass, flow);
+    run_pass(pass, flow);
     verify(flow);
   }
-  const Partition fused = partition(flow, {});
   EXPECT_EQ(fused.calls.size(), 1);
   EXPECT_EQ(run_calls(fused, input), expected);
 }

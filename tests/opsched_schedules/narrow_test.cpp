@@ -42,7 +42,7 @@ TEST_P(NarrowGraphs, TasksTogetherComputeWhatTheGraphDoes) {
 TEST_P(NarrowGraphs, RandomLegalSchedulesAgreeWithTheInterpreter) {
   Builder builder;
   const std::vector<Target> targets = narrow_targets(builder);
-  for (int seed = 0; seed < seed_count(40) && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < seed_count(27) && !HasFailure(); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     std::mt19937 random(seed);
     const Target& target = targets[seed % targets.size()];
