@@ -53,6 +53,10 @@ Expr nibble(const Expr& byte, const Index& half) {
   return apply(Op::bit_and, {shifted, integer_constant(DType::u8, nibble_mask)});
 }
 
+Expr byte_of_nibbles(const Expr& low, const Expr& high) {
+  return low + high * integer_constant(DType::u8, 1 << nibble_bits);
+}
+
 bool is_nibble(const Expr& expr) {
   return expr->op == Op::bit_and && expr->args[0]->op == Op::shift_right &&
          expr->args[1] == integer_constant(DType::u8, nibble_mask);

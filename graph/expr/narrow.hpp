@@ -37,6 +37,7 @@ Expr match_other_sign(const Expr& expr);
 
 /// The low four bits of a uint8 where `half` is 0, and the high four where it is 1. The result is a uint8.
 Expr nibble(const Expr& byte, const Index& half);
+Expr byte_of_nibbles(const Expr& low, const Expr& high);
 bool is_nibble(const Expr& expr);
 
 }  // namespace nt

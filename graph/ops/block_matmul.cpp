@@ -75,8 +75,7 @@ class BlockProduct {
     const Tensor paired = graph_.compute("", weights_.bytes.shape, [&](const Indices& i) {
       if (halves_ == 1) return load(weights_.bytes, i);
       const Index low = i[2] / dot_bytes * 2 * dot_bytes + i[2] % dot_bytes, high = low + dot_bytes;
-      return stored(i[0], i[1], low / 2, low % 2) +
-             stored(i[0], i[1], high / 2, high % 2) * integer_constant(DType::u8, 16);
+      return byte_of_nibbles(stored(i[0], i[1], low / 2, low % 2), stored(i[0], i[1], high / 2, high % 2));
     });
     const std::vector<Var> axes = fresh_vars({block_bytes_ / dot_bytes, halves_, dot_bytes});
     const Expr byte = load(paired, {column, at.back(), Index(axes[0]) * dot_bytes + axes[2]});

@@ -97,7 +97,7 @@ class Factoring {
   }
 
   /// A tensor that holds the expression's values, over those of `vars` that it uses.
-  Expr stored(const std::string& label, const Expr& value, const std::vector<Var>& all) {
+  Expr tabulated(const std::string& label, const Expr& value, const std::vector<Var>& all) {
     const std::vector<Var> vars = used_vars(value, all);
     const auto element = [&](const Indices& at) { return substitute(value, bind_vars(vars, at)); };
     return load(add_stage(flow_, label, extents_of(vars), element), to_indices(vars));
@@ -106,7 +106,7 @@ class Factoring {
   Expr sum_of(const Expr& term) {
     const std::vector<Var> own = fresh_vars(extents_of(axes_));
     const Expr sum = reduce(Reducer::sum, own, substitute(term, bind_vars(axes_, to_indices(own))));
-    return stored("sums " + to_string(extents_of(used_vars(sum, stage_.axes))), sum, stage_.axes);
+    return tabulated("sums " + to_string(extents_of(used_vars(sum, stage_.axes))), sum, stage_.axes);
   }
 
   bool is_zero(const Expr& zero) const {
@@ -131,7 +131,7 @@ class Factoring {
     const auto real = [](const Expr& bytes) { return cast(DType::f32, bytes); };
     std::vector<Var> scope = axes_;
     scope.insert(scope.end(), stage_.axes.begin(), stage_.axes.end());
-    const Expr centred = stored("", real(weights.stored) - real(weights.zero), scope);
+    const Expr centred = tabulated("", real(weights.stored) - real(weights.zero), scope);
     const Expr total = reduce(Reducer::sum, axes_, real(data.stored) * centred);
     return is_zero(data.zero) ? total : total - real(data.zero) * sum_of(centred);
   }

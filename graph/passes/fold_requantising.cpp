@@ -17,16 +17,17 @@ struct LinearForm {
   struct Part {
     Expr integer;  ///< Of an integer type, or a float sum of whole numbers.
     Expr coefficient;
+    bool has_scale = false;  ///< The model multiplies it by a constant.
   };
   std::vector<Part> parts;
   Expr offset = real_constant(DType::f32, 0);
 
   void scale(Op op, const Expr& factor) {
     for (Part& part : parts) part.coefficient = apply(op, {part.coefficient, factor});
-    offset = is_zero() ? offset : apply(op, {offset, factor});
+    offset = has_no_offset() ? offset : apply(op, {offset, factor});
   }
-  void shift(const Expr& amount) { offset = is_zero() ? amount : offset + amount; }
-  bool is_zero() const { return offset->op == Op::constant && offset->real == 0; }
+  void shift(const Expr& amount) { offset = has_no_offset() ? amount : offset + amount; }
+  bool has_no_offset() const { return offset->op == Op::constant && offset->real == 0; }
 };
 
 class Requantising {
@@ -71,12 +72,14 @@ class Requantising {
     if (!b) return std::nullopt;
     if (op == Op::mul && a->parts.empty()) std::swap(a, b);
     if (op == Op::mul || op == Op::div) {
+      if (!b->parts.empty()) return std::nullopt;
       a->scale(op, b->offset);
-      return b->parts.empty() ? a : std::nullopt;
+      for (LinearForm::Part& part : a->parts) part.has_scale = part.has_scale || op == Op::mul;
+      return a;
     }
     if (op == Op::sub) b->scale(Op::mul, literal(-1));
     a->parts.insert(a->parts.end(), b->parts.begin(), b->parts.end());
-    if (!b->is_zero()) a->shift(b->offset);
+    if (!b->has_no_offset()) a->shift(b->offset);
     return a->parts.size() <= most_parts ? a : std::nullopt;
   }
 
@@ -101,6 +104,12 @@ class Requantising {
     std::optional<LinearForm> form = linear(value);
     if (!form) return {};
     if (form->parts.empty()) return clamps.empty() ? quantised(type, value / scale, zero) : Expr();
+    // Only sums and dequantised values are requantised. Any other arithmetic on integers keeps its exact ties.
+    const auto is_requantised = [&](const LinearForm::Part& part) {
+      return has_reduction(part.integer) ||
+             (part.has_scale && byte_size(part.integer.type()) <= 2 && !(scale == literal(1)));
+    };
+    if (!std::ranges::all_of(form->parts, is_requantised)) return {};
     form->scale(Op::div, scale);
     if (clamps.empty() && changes_nothing(*form, type, zero)) return form->parts[0].integer;
     Expr steps = evaluate(*form);
@@ -117,7 +126,7 @@ class Requantising {
   }
 
   Expr evaluate(LinearForm form) const {
-    for (auto& [integer, coefficient] : form.parts) {
+    for (auto& [integer, coefficient, has_scale] : form.parts) {
       if (has_lookup(coefficient) || !stays_within(graph_, scope_, coefficient, largest_coefficient)) return {};
       // A value that was just quantised need not leave the floats.
       const std::optional<Quantised> inner = match_quantised(integer);
@@ -129,7 +138,7 @@ class Requantising {
     }
     if (has_lookup(form.offset) || !stays_within(graph_, scope_, form.offset, largest_offset)) return {};
     Expr total = form.offset;
-    for (const auto& [integer, coefficient] : form.parts) {
+    for (const auto& [integer, coefficient, has_scale] : form.parts) {
       total = apply(Op::fma, {cast(DType::f32, integer), coefficient, total});
     }
     return total;

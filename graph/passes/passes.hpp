@@ -21,11 +21,15 @@ void keep_weights_narrow(Dataflow& flow);
 /// Stores quantised intermediates with the sign that the device's dot products take, by moving their zero points.
 void choose_signs(Dataflow& flow);
 
+/// Takes the maximum of a dequantised window among its bytes.
+///     max(k; (a[i + k] - z) * s)    becomes    (max(k; a[i + k]) - z) * s
+void pool_bytes(Dataflow& flow);
+
 /// Turns each sum of products of dequantised or centred bytes into a sum of products of the bytes themselves.
 ///     sum(k; (a[k] - z) * s * (w[k] * t))    becomes    (sum(k; a[k] * w[k]) - z * sum(k; w[k])) * (s * t)
 void factor_integer_products(Dataflow& flow);
 
-/// Makes the remaining readers of a dequantised tensor read its bytes, and takes a window's maximum of the bytes.
+/// Makes the remaining readers of a dequantised tensor read its bytes.
 ///     t[i] = (a[i] - z) * s;  y[i] = t[i] + x[i]    becomes    y[i] = (a[i] - z) * s + x[i]
 void dequantise_late(Dataflow& flow);
 

@@ -1,5 +1,8 @@
 #include "graph/passes/stored_bytes.hpp"
 
+#include <algorithm>
+#include <cmath>
+
 #include "graph/expr/narrow.hpp"
 #include "graph/expr/rewrite.hpp"
 
@@ -16,6 +19,21 @@ bool is_plain(const StoredBytes& bytes) { return !bytes.scale && is_literal_zero
 Expr flipped(const Expr& bytes) {
   return bytes->op == Op::select ? select(bytes->args[0], flipped(bytes->args[1]), flipped(bytes->args[2]))
                                  : other_sign(bytes);
+}
+
+StoredBytes scaled(StoredBytes bytes, const Expr& factor) {
+  bytes.scale = bytes.scale ? bytes.scale * factor : factor;
+  return bytes;
+}
+
+/// Whether the choice of zero may be there to hide a scale that is not finite, as a guard against a division by zero
+/// is. Padding hides nothing of a scale that is a constant, or that all elements share.
+bool may_hide(const Dataflow& flow, const Expr& condition, const Expr& scale) {
+  if (scale->op == Op::constant) return !std::isfinite(scale->real);
+  const auto varies = [&](const Expr& load) {
+    return !flow.graph.is_constant(load->tensor) && element_count(load->tensor.shape) > 1;
+  };
+  return !loaded_tensors(condition).empty() || std::ranges::any_of(find_all(scale, Op::load), varies);
 }
 
 std::optional<StoredBytes> find_within(const Dataflow& flow, const Expr& value, int stages_left) {
@@ -47,11 +65,16 @@ std::optional<StoredBytes> find_within(const Dataflow& flow, const Expr& value, 
       return found;
     }
     case Op::mul:
-      if (type != DType::f32 || !(found = find(value->args[0]))) return std::nullopt;
-      found->scale = found->scale ? found->scale * value->args[1] : value->args[1];
-      return found;
+      for (const int which : {0, 1}) {
+        if (type == DType::f32 && (found = find(value->args[which]))) return scaled(*found, value->args[1 - which]);
+      }
+      return std::nullopt;
+    case Op::div:
+      if (type != DType::f32 || !std::isnormal(value->args[1]->real) || !(found = find(value->args[0]))) return {};
+      return scaled(*found, constant_like(value, 1) / value->args[1]);
     case Op::select:
       if (!is_literal_zero(value->args[2]) || !(found = find(value->args[1]))) return std::nullopt;
+      if (found->scale && may_hide(flow, value->args[0], found->scale)) return std::nullopt;
       found->stored = select(value->args[0], found->stored, found->zero);
       return found;
     default: return std::nullopt;

@@ -11,6 +11,7 @@
 #include "graph/ops/pooling.hpp"
 #include "graph/ops/quantization.hpp"
 #include "graph/task/types.hpp"
+#include "tests/opsched_schedules/narrow_graph.hpp"
 #include "tests/support/verified.hpp"
 
 namespace nt::testing {
@@ -90,6 +91,46 @@ TEST_F(NarrowPasses, LargeWeightsOfFloatDataStayNarrow) {
   const Tensor scales = graph_.constant(Array(DType::f32, {64}));
   EXPECT_EQ(types_for(ops::binary(graph_, Op::mul, ops::linear(graph_, x, half), scales)), Types{"f32*f16>f32"});
   EXPECT_EQ(constant_bytes(), 2 * 64 * 128 + 4 * 64);
+}
+
+TEST_F(NarrowPasses, ConcatenatedHalfPrecisionWeightsStayNarrow) {
+  const Tensor half = ops::convert(graph_, graph_.constant(Array(DType::f16, {128, 32})), DType::f32);
+  const Tensor joined = ops::concat(graph_, {half, half, half}, 1);
+  EXPECT_EQ(types_for(ops::matmul(graph_, graph_.input("x", DType::f32, {4, 128}), joined)), Types{"f32*f16>f32"});
+}
+
+TEST_F(NarrowPasses, PoolingAndScalingLeaveAProductInIntegers) {
+  const Tensor x = ops::dequantize(graph_, graph_.input("x", DType::u8, {1, 8, 9, 9}), steps_of(0.03, DType::u8, 5));
+  const Tensor pooled = ops::max_pool(graph_, x, ops::Window::of({2, 2}));
+  const auto scale = [](const Expr& v) { return constant_like(v, 3) * v / constant_like(v, 8); };
+  EXPECT_EQ(types_for(convolve(ops::map(graph_, "scale", pooled, scale))).back(), "u8*s8>f32");
+}
+
+TEST_F(NarrowPasses, AMaskStillHidesAnInfiniteScale) {
+  const Tensor x = graph_.input("x", DType::u8, {2, 8}), scales = graph_.input("scales", DType::f32, {2});
+  const Tensor masked = graph_.compute("where", x.shape, [&](const Indices& i) {
+    const Expr scale = load(scales, {i[0]});
+    return select(apply(Op::lt, {scale, constant_like(scale, 9)}), cast(DType::f32, load(x, i)) * scale,
+                  constant_like(scale, 0));
+  });
+  types_for(ops::matmul(graph_, masked, weights({8, 3})));
+  const std::vector inputs{Array(DType::u8, {2, 8}), Array::of_reals(DType::f32, {2}, {1, INFINITY})};
+  EXPECT_EQ(interpret_calls(parts_, inputs).back().result.reals(), std::vector<double>(6, 0));
+}
+
+TEST_F(NarrowPasses, ArithmeticThatOnlyLooksLikeRequantisingKeepsItsDivision) {
+  const auto keeps_division = [&](DType type, const ops::UnaryFunction& steps) {
+    const Tensor x = graph_.input(std::string(to_string(type)), type, {16});
+    types_for(ops::map(graph_, "round", x, [&](const Expr& v) {
+      return quantised(DType::u8, steps(cast(DType::f32, v)) / real_constant(DType::f32, 6),
+                       real_constant(DType::f32, 100));
+    }));
+    return !find_all(parts_.kernels[0].task.stages[0].body, Op::div).empty();
+  };
+  const auto scaled = [](const Expr& v) { return v * constant_like(v, 0.1); };
+  EXPECT_TRUE(keeps_division(DType::u8, [](const Expr& v) { return v - constant_like(v, 100); }));
+  EXPECT_TRUE(keeps_division(DType::i32, scaled));
+  EXPECT_FALSE(keeps_division(DType::i8, scaled));
 }
 
 TEST_F(NarrowPasses, FourBitWeightsStayFourBits) {

@@ -70,7 +70,7 @@ Tensor block_zeros(Node& node, const Shape& shape, int64_t bits) {
 Tensor widened_to_four_bits(Graph& graph, const Tensor& bytes) {
   return graph.compute("", with(bytes.shape, 2, bytes.shape[2] * 2), [&](const Indices& i) {
     const auto weight = [&](int64_t half) { return packed_element(bytes, 2, with(i, 2, i[2] * 2 + half)); };
-    return weight(0) + weight(1) * integer_constant(DType::u8, 16);
+    return byte_of_nibbles(weight(0), weight(1));
   });
 }
 

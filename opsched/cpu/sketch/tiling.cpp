@@ -113,7 +113,9 @@ std::optional<Tiling> Tiling::match(const PlainPlan& plan, const PlainStage& sta
     tiling.forms_.push_back(form);
   }
   for (Form& each : tiling.forms_) {
-    tiling.dot_ = prepare_groups(each.stage, target);
+    const std::optional<Dot> dot = prepare_groups(each.stage, target);
+    if (&each == &tiling.forms_.front()) tiling.dot_ = dot;
+    ensure(dot == tiling.dot_, "joining a stage's axes has changed its sum");
     each.reduction = outer_reduction(each.stage.body);
   }
   return tiling;
@@ -292,7 +294,8 @@ void Tiling::lay_out_operands(StagePlan& stage, const Knobs& knobs, std::vector<
     auto [copy, copy_load] = copy_operand(id, original, order);
     // Bytes that the dot product would widen again and again are widened once, as they are copied.
     if (dot_ && dot_->widens && reductions_in(whole).back()->args[0]->args[0] == cast(DType::i32, original)) {
-      copy.body = cast(copy.tensor.type = DType::i16, copy.body);
+      copy.tensor.type = DType::i16;
+      copy.body = cast(DType::i16, copy.body);
       original = cast(DType::i32, original);
       copy_load = cast(DType::i32, load(copy.tensor, copy_load->indices));
     }
