@@ -65,8 +65,13 @@ class Factoring {
   Expr with_plain_padding(const StoredBytes& data) {
     Expr inner = data.stored;
     std::vector<Expr> tests, borders;
-    for (; inner->op == Op::select && inner->args[2] == data.zero; inner = inner->args[1]) {
-      add_conjuncts(inner->args[0], tests);
+    for (; inner->op == Op::select; inner = Expr(inner->args[1])) {
+      // Each stage on the way may have tested the same borders again.
+      std::vector<Expr> more;
+      add_conjuncts(inner->args[0], more);
+      std::erase_if(more, [&](const Expr& test) { return std::ranges::count(tests, test) > 0; });
+      if (!more.empty() && !(inner->args[2] == data.zero)) break;
+      tests.insert(tests.end(), more.begin(), more.end());
     }
     const Expr unflipped = match_other_sign(inner);
     const Expr& source = unflipped ? unflipped : inner;

@@ -74,6 +74,19 @@ TEST_F(NarrowPasses, AResidualBlockStaysInBytesOfTheSignThatTheDeviceTakes) {
   EXPECT_EQ(types_for(result, {.activation_bytes = DType::i8}), (Types{"f32>s8", "s8*s8>s8", "s8", "s8*s8>f32"}));
 }
 
+TEST_F(NarrowPasses, TheZeroPointBecomesTheLoadsOwnPadding) {
+  const Tensor wide = ops::convert(graph_, graph_.input("x", DType::u8, {1, 8, 9, 9}), DType::i32);
+  const Tensor x = ops::map(graph_, "", wide, [](const Expr& v) { return v - constant_like(v, 130); });
+  ops::Window window = ops::Window::of({3, 3});
+  window.pad_same(x.shape, true);
+  types_for(
+      ops::conv(graph_, x, ops::convert(graph_, graph_.constant(Array(DType::i8, {8, 8, 3, 3})), DType::i32), window));
+  const Stage& stage = parts_.kernels[0].task.stages[0];
+  const Expr data = find_contraction(stage.axes, stage.body)->operands[0]->args[0];
+  ASSERT_EQ(data->op, Op::load);
+  EXPECT_EQ(data->args[0]->integer, 130);
+}
+
 TEST_F(NarrowPasses, AReshapeBetweenEqualQuantisationsCostsNothing) {
   const ops::Quantization how = steps_of(0.03, DType::u8, 131);
   const Tensor x = ops::dequantize(graph_, graph_.input("x", DType::u8, {4, 8, 8}), how);

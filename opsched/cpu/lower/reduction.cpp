@@ -37,7 +37,8 @@ class ReductionLowering {
 
   void run() {
     hoist_invariants();
-    make_accumulators();
+    find_bias();
+    builder_.scope([&] { make_accumulators(); });
     // The innermost axes that fit the unroll count whole become straight code; the next one takes the rest of it.
     unrolled_from_ = axes_.size();
     for (unroll_ = is_block() ? block_unroll : tile_.stage.reduction_unroll; !across_lanes_ && unrolled_from_ > 0;
@@ -48,7 +49,14 @@ class ReductionLowering {
     plan_runs();
     if (unrolled_from_ == 0 && !is_block()) prefetch(tile_, reduction_, points_[0], 0, 1);
     nest({}, 0);
-    for (size_t p = 0; p < points_.size(); ++p) builder_.remember(evaluator_.site(reduction_, points_[p]), result(p));
+    for (size_t p = 0; p < points_.size(); ++p) {
+      Value total = result(p);
+      if (biased_) {
+        builder_.remember(evaluator_.site(biased_, points_[p]), total);
+        total = evaluator_.operate(Op::sub, {total, evaluator_.evaluate(biased_->args[1], points_[p])});
+      }
+      builder_.remember(evaluator_.site(reduction_, points_[p]), total);
+    }
   }
 
  private:
@@ -66,9 +74,21 @@ class ReductionLowering {
     }
   }
 
-  Value accumulator(const Expr& initial, int lanes) {
-    const ValueId start = builder_.widen(Value::of(initial), lanes);
-    return builder_.effect({.kind = Kind::accumulator, .type = initial.type(), .lanes = lanes, .args = {start}});
+  /// An integer sum is the same in any order, so a table that is added to it can be what it starts from.
+  void find_bias() {
+    if (!tile_.stage.is_group(term_) || is_block() || reduction_.type() != DType::i32) return;
+    for (const Expr& sum : find_all(tile_.stage.body, Op::add)) {
+      const auto fits = [&](const Point& point) {
+        return evaluator_.varies(reduction_, point) || !evaluator_.varies(sum, point);
+      };
+      if (sum->args[0] == reduction_ && !has_reduction(sum->args[1]) && std::ranges::all_of(points_, fits))
+        biased_ = sum;
+    }
+  }
+
+  Value accumulator(const Value& initial, int lanes) {
+    const ValueId start = builder_.widen(initial, lanes);
+    return builder_.effect({.kind = Kind::accumulator, .type = initial.type, .lanes = lanes, .args = {start}});
   }
 
   Value read(const Value& from) {
@@ -87,8 +107,9 @@ class ReductionLowering {
     for (const Point& point : points_) {
       const int width = across_lanes_ || evaluator_.varies(reduction_, point) ? lanes : 1;
       std::vector<Value>& own = accumulators_.emplace_back();
-      for (int64_t i = 0; i < copies; ++i) own.push_back(accumulator(identity(), width));
-      if (finds_position_) own.push_back(accumulator(integer_constant(DType::i64, 0), width));
+      const Value initial = biased_ ? evaluator_.evaluate(biased_->args[1], point) : Value::of(identity());
+      for (int64_t i = 0; i < copies; ++i) own.push_back(accumulator(initial, width));
+      if (finds_position_) own.push_back(accumulator(Value::of(integer_constant(DType::i64, 0)), width));
     }
   }
 
@@ -105,7 +126,8 @@ class ReductionLowering {
     const int64_t lanes = across_lanes_ ? tile_.stage.lanes : 1;
     run_terms_ = static_cast<int64_t>(std::sqrt(terms_from(0) * lanes));
     for (run_level_ = 0; run_level_ + 1 < unrolled_from_ && terms_from(run_level_ + 1) > run_terms_;) ++run_level_;
-    for (const std::vector<Value>& own : accumulators_) finished_runs_.push_back(accumulator(identity(), own[0].lanes));
+    for (const std::vector<Value>& own : accumulators_)
+      finished_runs_.push_back(accumulator(Value::of(identity()), own[0].lanes));
   }
 
   /// The loop of one level, whose trips each take `steps` along its axis.
@@ -298,6 +320,7 @@ class ReductionLowering {
   Evaluator& evaluator_;
   Expr reduction_;
   Expr term_;
+  Expr biased_;  ///< The reduction plus what its accumulators start from, if that is not its identity.
   const std::vector<Var>& axes_;
   std::vector<Point> points_;
   bool finds_position_;
