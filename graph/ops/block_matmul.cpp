@@ -8,6 +8,9 @@ namespace {
 
 /// The bytes that a dot product takes in one lane.
 constexpr int64_t dot_bytes = 4;
+/// With few rows, unpacking the weights is most of the work, so a scale is applied once to its block's sum. With more,
+/// the registers that such a sum takes are worth more.
+constexpr int64_t most_rows_scaled_by_block = 4;
 constexpr double largest_step = 127;
 
 class BlockProduct {
@@ -24,11 +27,13 @@ class BlockProduct {
 
   Tensor in_floats() {
     return result([&](const Indices& row, const Index& column) {
-      const Var k = fresh_var(blocks_ * block_);
-      const Index block = Index(k) / block_, within = Index(k) % block_;
-      const Expr steps = cast(DType::f32, stored(column, block, within / halves_, within % halves_));
-      const Expr weight = (steps - zero(column, block)) * load(weights_.scales, {column, block});
-      return reduce(Reducer::sum, {k}, load(x_, joined(row, {k})) * weight);
+      const std::vector<Var> axes = fresh_vars({blocks_, block_});
+      const Index block = axes[0], within = axes[1];
+      const Expr value = element(joined(row, {block}), within), scale = load(weights_.scales, {column, block});
+      const Expr steps =
+          cast(DType::f32, stored(column, block, within / halves_, within % halves_)) - zero(column, block);
+      if (element_count(rows_) > most_rows_scaled_by_block) return reduce(Reducer::sum, axes, value * (steps * scale));
+      return reduce(Reducer::sum, {axes[0]}, reduce(Reducer::sum, {axes[1]}, value * steps) * scale);
     });
   }
 

@@ -71,6 +71,13 @@ Expr quantising(DType type, const Quantised& parts) {
   return cast(type, bits_of(inside + (rounder + even)) + rest);
 }
 
+/// Vectors have no shifts of bytes, and one widening of a byte serves both its halves.
+Expr nibble_as_float(const Expr& nibble) {
+  const std::vector<Expr>& shift = nibble->args[0]->args;
+  const Expr shifted = apply(Op::shift_right, {cast(DType::i32, shift[0]), cast(DType::i32, shift[1])});
+  return cast(DType::f32, shifted & cast(DType::i32, nibble->args[1]));
+}
+
 /// Long division in float64, by digits short enough that every product and partial remainder is exact.
 Expr remainder(const Expr& x, const Expr& y) {
   const bool single = x.type() == DType::f32;
@@ -121,7 +128,8 @@ bool needs_expansion(const Expr& expr) {
     case Op::rem: return is_float(expr.type());
     case Op::cast:
       return is_half(expr.type()) || is_half(expr->args[0].type()) ||
-             (expr->args[0].type() == DType::f32 && match_quantised(expr));
+             (expr->args[0].type() == DType::f32 && match_quantised(expr)) ||
+             (expr.type() == DType::f32 && is_nibble(expr->args[0]));
     default: return false;
   }
 }
@@ -143,7 +151,7 @@ Expr expand_math(const Expr& expr) {
     case Op::rem: return math::remainder(args[0], args[1]);
     default:
       if (const std::optional<Quantised> parts = match_quantised(expr)) return math::quantising(expr.type(), *parts);
-      return math::half_cast(expr.type(), args[0]);
+      return is_nibble(args[0]) ? math::nibble_as_float(args[0]) : math::half_cast(expr.type(), args[0]);
   }
 }
 

@@ -9,8 +9,8 @@ namespace nt {
 Expr exp_without_denormals(const Expr& x);
 
 /// Whether code generators leave this node to expand_math: exp, log, erf, tanh, sin, cos, atan, pow, a float rem,
-/// exp + 1, erf + 1 or tanh + 1 as sigmoid and GELU have them, attention's flushed exp, quantising, or a cast from or
-/// to f16 or bf16.
+/// exp + 1, erf + 1 or tanh + 1 as sigmoid and GELU have them, attention's flushed exp, quantising, a nibble as a
+/// float32, or a cast from or to f16 or bf16.
 bool needs_expansion(const Expr& expr);
 
 /// The node's value as a branch-free expression of its operands. That may hold further nodes which need expansion.

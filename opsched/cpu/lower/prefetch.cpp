@@ -1,6 +1,7 @@
 #include "opsched/cpu/lower/prefetch.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <ranges>
 
 namespace nt::cpu {
@@ -35,13 +36,17 @@ void prefetch_share(const TileContext& tile, const Tensor& tensor, const Index& 
   }
 }
 
+/// A panel is what one tile reads, and packing makes it contiguous.
+int64_t panel_elements(const StagePlan& stage, const Expr& reduction, const Expr& load) {
+  const int64_t width = load->tensor.shape.rbegin()[uses(load, stage.group) ? 1 : 0];
+  return width * element_count(extents_of(used_vars(load, nested_axes(reduction))));
+}
+
 void prefetch_weights(const TileContext& tile, const Expr& reduction, const Expr& load, const Point& start, Turn turn) {
   const Tensor& tensor = load->tensor;
   const std::optional<Access> first = tile.evaluator.locate(tensor, load->indices, start);
   if (!first) return;
-  // A panel is what one tile reads, and packing makes it contiguous.
-  int64_t panel = tensor.shape.rbegin()[uses(load, tile.stage.group) ? 1 : 0];
-  for (const Var& axis : used_vars(load, nested_axes(reduction))) panel *= axis.extent;
+  const int64_t panel = panel_elements(tile.stage, reduction, load);
   const bool whole_panel = tile.stage.prefetch == Prefetch::next_panel;
   for (const TileLoop& loop : std::views::reverse(tile.loops)) {
     if (!whole_panel || first->address.uses(loop.var)) break;
@@ -78,7 +83,12 @@ void prefetch_in_block(const TileContext& tile, const Expr& block, const Point& 
   for (const Var& axis : nested_axes(block)) start.bindings.emplace_back(axis, 0);
   for (const Expr& load : find_all(block, Op::load)) {
     if (tile.stage.prefetch != Prefetch::ahead || !tile.storage[load->tensor.id].packed) continue;
-    prefetch_weights(tile, block, load, start, {step, element_count(extents_of(block->axes))});
+    if (used_vars(load, nested_axes(block)).empty()) continue;
+    // A step may read less than a line, and then only the first of those that share one fetches it.
+    const int64_t steps = element_count(extents_of(block->axes));
+    const int64_t lines = std::max<int64_t>(1, panel_elements(tile.stage, block, load) / line_bytes);
+    const int64_t sharing = std::gcd(std::max<int64_t>(1, steps / lines), block_unroll);
+    if (step % sharing == 0) prefetch_weights(tile, block, load, start, {step / sharing, steps / sharing});
   }
 }
 
@@ -88,8 +98,8 @@ void prefetch(const TileContext& tile, const Expr& reduction, const Point& corne
   Point start = corner;
   for (const Var& axis : nested_axes(reduction)) start.bindings.emplace_back(axis, 0);
   for (const Expr& load : find_all(reduction, Op::load)) {
-    const bool is_fetched_in_block = tile.stage.prefetch == Prefetch::ahead && uses(load, tile.stage.group) &&
-                                     !tile.stage.is_group(reduction->args[0]);
+    const bool is_fetched_in_block = tile.stage.prefetch == Prefetch::ahead && tile.stage.has_blocks &&
+                                     !used_vars(load, nested_axes(reduction->args[0])).empty();
     if (tile.stage.prefetch != Prefetch::none && tile.storage[load->tensor.id].packed && !is_fetched_in_block) {
       prefetch_weights(tile, reduction, load, start, turn);
     }

@@ -61,7 +61,7 @@ class ReductionLowering {
 
  private:
   /// Whether this is the sum over one block of quantised weights, inside the sum over all blocks.
-  bool is_block() const { return tile_.stage.dot && points_[0].bindings.size() > tile_.stage.axes.size(); }
+  bool is_block() const { return tile_.stage.has_blocks && (tile_.stage.is_group(term_) || !has_reduction(term_)); }
 
   /// An operand of the term that takes work and is the same at every step, such as a mean's pivot, is computed once.
   void hoist_invariants() {

@@ -21,7 +21,7 @@ enum class Prefetch : uint8_t {
   next_panel = 2,  ///< The packed data of the next tile, spread over the tiles that reuse the current one.
 };
 
-/// The dot products that are unrolled in the sum over one block of quantised weights.
+/// The steps that are unrolled in the sum over one block of quantised weights.
 constexpr int64_t block_unroll = 8;
 
 struct StagePlan : PlainStage {
@@ -39,6 +39,7 @@ struct StagePlan : PlainStage {
   bool prefetch_rows = false;  ///< Fetch what the next tile along the rows reads and writes. Needs a single reduction.
   std::optional<Dot> dot;      ///< The instruction that computes the sum over `group`.
   Var group;
+  bool has_blocks = false;  ///< Its reduction is over blocks of quantised weights, and holds the sum over one block.
   bool converts_float16 = false;  ///< An instruction widens float16, in place of integer operations.
 
   bool is_group(const Expr& node) const { return dot && node->op == Op::reduce && node->axes[0] == group; }

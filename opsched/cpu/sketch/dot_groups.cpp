@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "graph/expr/contraction.hpp"
+#include "graph/expr/narrow.hpp"
 #include "opsched/plan/axes.hpp"
 
 namespace nt::cpu {
@@ -23,7 +24,8 @@ Expr outer_reduction(const Expr& body) {
   const std::vector<Expr> found = reductions_in(body);
   const bool is_nest =
       found.size() == 2 && std::ranges::all_of(found, is_sum_of_products) && has_reduction(found[0]->args[0]);
-  return is_nest && narrow_value(found[1]->args[0]->args[0]) ? found[0] : sole_reduction(body);
+  const auto is_bytes = [](const Expr& load) { return is_byte(load.type()); };
+  return is_nest && std::ranges::any_of(find_all(found[1], Op::load), is_bytes) ? found[0] : sole_reduction(body);
 }
 
 bool pad_to_groups(PlainStage& stage, int64_t group) {

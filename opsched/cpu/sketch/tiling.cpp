@@ -244,6 +244,7 @@ std::variant<Tiled, Refusal> Tiling::apply(const Knobs& knobs, std::vector<Opera
   StagePlan& stage = tiled.stage;
   stage.vector_axis = form.columns;
   stage.lanes = lanes_;
+  stage.has_blocks = has_blocks_;
   stage.converts_float16 = target_.has("f16c") || target_.is_arm();
   stage.tile[form.columns] = vectors * lanes_;
   if (form.rows >= 0) stage.tile[form.rows] = rows;
