@@ -96,7 +96,9 @@ std::vector<std::string> cpu_features() {
                                                {"avx512bw", has.avx512bw},
                                                {"avx512vnni", has.avx512vnni},
                                                {"avxvnni", __builtin_cpu_supports("avxvnni")},
-                                               {"avx512bf16", has.avx512_bf16}, {"amx-int8", has.amx_int8}, {"amx-bf16", has.amx_bf16}};
+                                               {"avx512bf16", has.avx512_bf16},
+                                               {"amx-int8", has.amx_int8},
+                                               {"amx-bf16", has.amx_bf16}};
   std::vector<std::string> features;
   for (const auto& [name, present] : known) {
     if (present) features.emplace_back(name);

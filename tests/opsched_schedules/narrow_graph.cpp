@@ -92,7 +92,8 @@ class NarrowGenerator {
   Tensor dequantised_weights(const Shape& shape, int64_t axis) {
     const DType type = byte_type();
     const Shape channels = coin() ? Shape{} : Shape{shape[axis]};
-    const int exponent = -7 - static_cast<int>(std::log2(element_count(shape) / shape[axis]) / 2);
+    const int64_t terms = element_count(shape) / shape[axis];
+    const int exponent = -7 - static_cast<int>(std::log2(terms) / 2);
     return ops::dequantize(graph_, graph_.constant(bytes(type, shape)),
                            {scales(channels, exponent), zero_points(type, channels), axis});
   }

@@ -15,10 +15,14 @@
 namespace nt::testing {
 namespace {
 
-/// The targets of the float tests, and this machine with each of its extensions alone and with none.
+/// The targets of the float tests, and one for each dot product that this machine can run.
 std::vector<Target> narrow_targets(Builder& builder) {
   std::vector<Target> targets = runnable_targets(builder);
   const cpu::Target host = *targets[0].cpu();
+  // The newest level, with vectors that are wider than its registers.
+  auto& wide = std::get<cpu::Target>(targets.emplace_back(Target(targets.back())).device);
+  wide.vector_bytes = 64;
+  wide.vector_registers = 32;
   std::get<cpu::Target>(targets.emplace_back(targets[0]).device).extensions.clear();
   runtime::enable_matrix_tiles(host.extensions);
   if (host.has("avxvnni")) targets.push_back(builder.describe_target("cpu:alderlake"));
@@ -56,17 +60,20 @@ TEST_P(NarrowGraphs, RandomLegalSchedulesAgreeWithTheInterpreter) {
 
 TEST_P(NarrowGraphs, MatrixTilesAgreeWithTheInterpreter) {
   Builder builder;
-  Target target = builder.describe_target("cpu");
-  auto& device = std::get<cpu::Target>(target.device);
-  if (device.is_arm()) GTEST_SKIP() << "AMX is emulated on x86 alone";
-  const bool is_emulated = !device.has("amx-int8");
-  runtime::enable_matrix_tiles(device.extensions);
-  if (is_emulated) device.extensions.insert(device.extensions.end(), {"amx-int8", "amx-bf16"});
-  device.rounds_to_bfloat16 = true;
+  std::vector<Target> targets = runnable_targets(builder);
+  if (targets[0].cpu()->is_arm()) GTEST_SKIP() << "AMX is emulated on x86 alone";
+  const bool is_emulated = !targets[0].cpu()->has("amx-int8");
+  runtime::enable_matrix_tiles(targets[0].cpu()->extensions);
+  for (Target& target : targets) {
+    auto& device = std::get<cpu::Target>(target.device);
+    device.extensions = {"amx-int8", "amx-bf16"};
+    device.rounds_to_bfloat16 = true;
+  }
   const AmxEmulation emulation;
   int checked = 0;
   for (int seed = 0; checked < seed_count(6) && !HasFailure(); ++seed) {
     ASSERT_LT(seed, 100 * (checked + 1));
+    const Target& target = targets[checked % targets.size()];
     SCOPED_TRACE("seed " + std::to_string(seed));
     std::mt19937 random(seed);
     const auto [graph, inputs] = random_narrow_case(GetParam(), random);

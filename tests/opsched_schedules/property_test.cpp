@@ -23,8 +23,8 @@
 namespace nt::testing {
 namespace {
 
-void check_on_random_inputs(Builder& builder, const Task& task, const Target& target, const std::vector<Schedule>& schedules,
-                     std::mt19937& random) {
+void check_on_random_inputs(Builder& builder, const Task& task, const Target& target,
+                            const std::vector<Schedule>& schedules, std::mt19937& random) {
   std::vector<Array> inputs;
   for (const TaskInput& input : task.inputs) {
     inputs.push_back(random_array(input.tensor.type, input.tensor.shape, random));

@@ -7,7 +7,8 @@
 
 namespace nt::cpu {
 
-/// A function that uses tiles starts with the first and ends with the second, since its caller may shape them otherwise.
+/// A function that uses tiles starts with the first and ends with the second, since its caller may shape them
+/// otherwise.
 void configure_tiles(llvm::IRBuilder<>& builder);
 void release_tiles(llvm::IRBuilder<>& builder);
 

@@ -69,7 +69,8 @@ class MatrixTileLowering {
     for_each_tile([&](int row, int column) {
       const int data = first_data_tile + row, weights = first_weight_tile + column;
       if (column == 0) emit(Kind::tile_load, {data}, access(loads[0], row, column, step, row_stride(loads[0])));
-      if (row == 0) emit(Kind::tile_load, {weights}, access(loads[1], row, column, step, tile_rows * stage_.dot->group));
+      if (row == 0)
+        emit(Kind::tile_load, {weights}, access(loads[1], row, column, step, tile_rows * stage_.dot->group));
       emit(Kind::tile_dot, {sums_tile(row, column), data, weights});
     });
   }

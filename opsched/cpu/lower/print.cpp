@@ -59,9 +59,13 @@ class ProgramPrinter {
       case Kind::prefetch: return line("prefetch " + element(instruction));
       case Kind::assign: return line(fmt::format("%{} := %{}", instruction.args[0], instruction.args[1]));
       case Kind::tile_zero: return line(fmt::format("tile{} := 0", instruction.tiles[0]));
-      case Kind::tile_load: return line(fmt::format("tile{} := rows of {}", instruction.tiles[0], element(instruction)));
-      case Kind::tile_store: return line(fmt::format("store tile{} to rows of {}", instruction.tiles[0], element(instruction)));
-      case Kind::tile_dot: return line(fmt::format("tile{} += tile{} x tile{}", instruction.tiles[0], instruction.tiles[1], instruction.tiles[2]));
+      case Kind::tile_load:
+        return line(fmt::format("tile{} := rows of {}", instruction.tiles[0], element(instruction)));
+      case Kind::tile_store:
+        return line(fmt::format("store tile{} to rows of {}", instruction.tiles[0], element(instruction)));
+      case Kind::tile_dot:
+        return line(
+            fmt::format("tile{} += tile{} x tile{}", instruction.tiles[0], instruction.tiles[1], instruction.tiles[2]));
       case Kind::constant: return define(instruction, print_(instruction.constant));
       case Kind::index: return define(instruction, lanes(access.address, access.lane_stride));
       case Kind::test: return define(instruction, conditions(access.guards));

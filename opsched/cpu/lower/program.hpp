@@ -59,7 +59,7 @@ struct Instruction {
     tile_zero,    ///< Of the register tiles[0], as the next two are.
     tile_load,    ///< Its rows lie access.lane_stride elements apart.
     tile_store,
-    tile_dot,     ///< Adds the product of tiles[1] and tiles[2] to tiles[0].
+    tile_dot,  ///< Adds the product of tiles[1] and tiles[2] to tiles[0].
   };
   Kind kind = Kind::constant;
   ValueId result = -1;

@@ -9,8 +9,8 @@ namespace nt::cpu {
 /// of quantised weights does. Otherwise null.
 Expr outer_reduction(const Expr& body);
 
-/// Makes the last axis of the stage's innermost sum one that groups of this size can be cut from, or says that it cannot.
-/// The axis may grow to a whole number of groups, by terms that are zero.
+/// Makes the last axis of the stage's innermost sum one that groups of this size can be cut from, or says that it
+/// cannot. The axis may grow to a whole number of groups, by terms that are zero.
 bool pad_to_groups(PlainStage& stage, int64_t group);
 /// Does that for the target's dot product, if it has one for the sum, and gives the instruction.
 std::optional<Dot> prepare_groups(PlainStage& stage, const Target& target);
