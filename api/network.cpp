@@ -24,7 +24,13 @@ void nt::check_task_id(int id, const std::vector<WeightedTask>& tasks) {
 const nt::Partition& nettune::Network::State::partition(const nt::Target& target) const {
   const nt::TargetFacts facts = nt::facts_of(target);
   const std::scoped_lock lock(mutex);
-  if (!partitions.contains(facts)) partitions.emplace(facts, nt::partition(flow, facts));
+  if (!partitions.contains(facts)) {
+    // The passes read scales and zero points.
+    weight_files.check_unchanged();
+    nt::Partition parts = nt::partition(flow, facts);
+    weight_files.check_unchanged();
+    partitions.emplace(facts, std::move(parts));
+  }
   return partitions.at(facts);
 }
 

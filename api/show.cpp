@@ -23,6 +23,7 @@ std::string list_graph(const nettune::Network& network, const std::string& last_
     throw InputError(fmt::format("--after {} is unknown\n  the passes are {}", last_pass, fmt::join(names, ", ")));
   }
   // Passes leave the stages of the graph itself as they were imported, so they can be run on it again.
+  network.state().weight_files.check_unchanged();
   Dataflow flow = make_dataflow(network.state().flow.graph);
   for (const Pass& pass : passes().first(last - names.begin())) {
     if (pass.needs_target && !flow.target)

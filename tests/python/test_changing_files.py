@@ -42,6 +42,14 @@ def test_a_change_to_a_large_weight_file_is_noticed_even_once_it_is_deleted(chan
         untuned(network)
 
 
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_to_a_large_weight_file_is_noticed_before_the_passes_read_it(change):
+    network = imported_with_weight_file(LARGE)
+    Path("weights").write_bytes(CHANGES[change](LARGE))
+    with pytest.raises(nettune.InputError, match="weights have changed since the model was imported"):
+        network.tasks()
+
+
 def test_a_large_weight_file_may_be_replaced_by_renaming():
     network = imported_with_weight_file(LARGE)
     Path("new").write_bytes(bytes(LARGE))
