@@ -128,7 +128,9 @@ TEST(NarrowAssembly, EachCpuUsesItsOwnDotProductAndNeedsOnlyThatExtension) {
     const Task task = product_for(target, expected.data, expected.weights);
     const ScheduleSpace space(task, target);
     const Schedule schedule = space.default_schedule(1);
-    EXPECT_TRUE(std::regex_search(builder.assembly({&task, schedule}, target), std::regex(expected.instruction)));
+    const std::string code = builder.assembly({&task, schedule}, target);
+    EXPECT_TRUE(std::regex_search(code, std::regex(expected.instruction)));
+    EXPECT_EQ(code.find("ushll"), std::string::npos) << "ARM widens bytes before it multiplies them";
     EXPECT_EQ(needed_features(std::get<Plan>(space.plan(schedule)), target).back(), expected.last_feature);
   }
 }

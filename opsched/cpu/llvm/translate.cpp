@@ -318,12 +318,15 @@ class PhaseTranslator {
       return pointer->getType()->isVectorTy() ? builder_.CreateMaskedGather(type, pointer, align, lanes, fill)
                                               : masked_load(instruction, pointer, lanes, fill);
     }
-    llvm::LoadInst* value = builder_.CreateAlignedLoad(type, pointer, align);
+    // One group of a dot product is read as a word, since LLVM would widen so short a vector on ARM.
+    const int bytes = instruction.lanes * byte_size(instruction.type);
+    const bool is_group = instruction.lanes > 1 && bytes <= 4;
+    llvm::LoadInst* value = builder_.CreateAlignedLoad(is_group ? builder_.getIntNTy(8 * bytes) : type, pointer, align);
     if (program_.buffers[instruction.access.buffer].home == Buffer::Home::input) {
       // No store of the kernel aliases an input.
       value->setMetadata(llvm::LLVMContext::MD_invariant_load, llvm::MDNode::get(context_, {}));
     }
-    return value;
+    return builder_.CreateBitCast(value, type);
   }
 
   Value* store(const Instruction& instruction, Value* value) {
