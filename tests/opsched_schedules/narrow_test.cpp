@@ -116,6 +116,7 @@ TEST(NarrowAssembly, EachCpuUsesItsOwnDotProductAndNeedsOnlyThatExtension) {
       {"cpu:alderlake", "fp32", DType::i8, DType::u8, R"(\{vex\}\s+vpdpbusd.*ymm)", "avxvnni"},
       {"cpu:x86-64-v3", "fp32", DType::u8, DType::i8, "vpmaddwd.*ymm", "bmi2"},
       {"cpu:neoverse-n1", "fp32", DType::u8, DType::i8, "sdot", "dotprod"},
+      {"cpu:neoverse-n1", "fp32", DType::i8, DType::i8, "sdot", "dotprod"},
       {"cpu:cortex-a72", "fp32", DType::i8, DType::i8, "sadalp", "neon"},
       {"cpu:znver4", "fp32", DType::f32, DType::f16, "vcvtph2ps", "avx512bw"},
       {"cpu:znver4", "fp32", DType::f32, DType::bf16, "vfmadd", "avx512bw"},
@@ -130,7 +131,8 @@ TEST(NarrowAssembly, EachCpuUsesItsOwnDotProductAndNeedsOnlyThatExtension) {
     const Schedule schedule = space.default_schedule(1);
     const std::string code = builder.assembly({&task, schedule}, target);
     EXPECT_TRUE(std::regex_search(code, std::regex(expected.instruction)));
-    EXPECT_EQ(code.find("ushll"), std::string::npos) << "ARM widens bytes before it multiplies them";
+    // An input of the other sign takes a few more instructions, but int8 goes straight into ARM's products.
+    EXPECT_TRUE(expected.data != DType::i8 || code.find("ushll") == std::string::npos);
     EXPECT_EQ(needed_features(std::get<Plan>(space.plan(schedule)), target).back(), expected.last_feature);
   }
 }

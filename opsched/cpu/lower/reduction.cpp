@@ -38,7 +38,8 @@ class ReductionLowering {
   void run() {
     hoist_invariants();
     find_bias();
-    builder_.scope([&] { make_accumulators(); });
+    // A bias is not kept in registers through the loops.
+    biased_ ? builder_.scope([&] { make_accumulators(); }) : make_accumulators();
     // The innermost axes that fit the unroll count whole become straight code; the next one takes the rest of it.
     unrolled_from_ = axes_.size();
     for (unroll_ = is_block() ? block_unroll : tile_.stage.reduction_unroll; !across_lanes_ && unrolled_from_ > 0;
