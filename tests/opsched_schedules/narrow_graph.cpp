@@ -56,7 +56,8 @@ class NarrowGenerator {
     Array values = random_array(DType::f32, {rows, depth}, random_);
     for (int64_t i = 0; i < values.size(); ++i) {
       const double steps = 126 * values.real(i), whole = std::round(steps);
-      const double size = 1.0 / static_cast<double>(1 + i % depth / 128 % 3 + i / depth);
+      const int64_t divisor = 1 + i % depth / 128 % 3 + i / depth;
+      const double size = 1.0 / static_cast<double>(divisor);
       values.set_real(i, size * (i % depth % 16 == 0 ? std::copysign(1, steps) : (whole + (steps - whole) / 2) / 127));
     }
     return input(values);
