@@ -15,6 +15,7 @@ std::vector<Var> scope_of(const Stage& stage);
 /// The variables in `scope` that `part` uses. It gives nothing if a table over them would have more elements than any
 /// tensor that the part loads, or would widen a large narrow one, or the bytes of an integer product.
 std::optional<std::vector<Var>> table_axes(const Graph& graph, std::vector<Var> scope, const Expr& part);
+/// A tensor with the values that `part` takes as `vars` run.
 Tensor define_table(Graph& graph, const std::vector<Var>& vars, const Expr& part);
 /// Whether no value of the part is NaN or larger in magnitude than the limit.
 bool stays_within(Graph& graph, const std::vector<Var>& scope, const Expr& part, double limit);
