@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime/format/formula.hpp"
+
 namespace nt::runtime {
 
 /// Operands that the runtime owns, the workspace and the scratch are aligned to this. Generated code needs only
@@ -26,6 +28,9 @@ struct KernelInfo {
   int64_t scratch_bytes = 0;
   std::vector<int> phase_threads;  ///< On a GPU, where an item is a block: the threads of each.
   bool checks_indices = false;     ///< On a GPU: whether it may set its status.
+  /// Empty, or for each phase the number of its items that a run needs, from 0 to `phase_items`. A GPU ignores it,
+  /// and always launches `phase_items` blocks.
+  std::vector<Formula> phase_counts;
 };
 
 inline std::string phase_symbol(const std::string& symbol, size_t phase) {

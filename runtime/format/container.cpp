@@ -137,7 +137,8 @@ ModelFile open_model_file(const std::string& path) {
   file.weights = bytes.substr(sizeof header, header.weight_bytes);
   file.code = bytes.substr(sizeof header + header.weight_bytes, header.code_bytes);
   try {
-    file.manifest = decode_manifest(bytes.substr(bytes.size() - header.manifest_bytes), std::ssize(file.weights));
+    file.manifest =
+        decode_manifest(bytes.substr(bytes.size() - header.manifest_bytes), std::ssize(file.weights), header.version);
   } catch (const Error& error) {
     refuse(path + " has an invalid manifest: " + error.what());
   }

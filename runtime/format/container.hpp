@@ -16,8 +16,6 @@
 
 namespace nt::runtime {
 
-constexpr uint64_t model_format_version = 1;
-
 /// A checked copy of a model file, so whatever happens to the file later does not matter. Equal files that are open
 /// at once share one copy.
 struct ModelFile {

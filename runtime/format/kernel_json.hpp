@@ -6,7 +6,12 @@
 
 namespace nt::runtime {
 
-// These are keys of the model file, so one that is added must be optional.
-NT_JSON_FIELDS(KernelInfo, symbol, phase_items, workspace_bytes, scratch_bytes, phase_threads, checks_indices)
+/// A constant is a number, a dimension is ["dimension", 0], and an operation is ["add", A, B] and so on.
+void to_json(ExactJson& out, const Formula& formula);
+void from_json(const ExactJson& in, Formula& formula);
+
+// These are keys of the model file, so a new one needs a new format version, and a line in the manifest's upgrade.
+NT_JSON_FIELDS(KernelInfo, symbol, phase_items, workspace_bytes, scratch_bytes, phase_threads, checks_indices,
+               phase_counts)
 
 }  // namespace nt::runtime

@@ -11,10 +11,10 @@ namespace nt::runtime {
 namespace {
 
 using SpaceName = std::pair<Location::Space, std::string_view>;
-constexpr SpaceName space_names[] = {{Location::Space::input, "input"},
-                                     {Location::Space::output, "output"},
-                                     {Location::Space::weights, "weights"},
-                                     {Location::Space::arena, "arena"}};
+constexpr SpaceName space_names[] = {{Location::Space::input, "input"},          {Location::Space::output, "output"},
+                                     {Location::Space::weights, "weights"},      {Location::Space::arena, "arena"},
+                                     {Location::Space::sizes, "sizes"},          {Location::Space::state, "state"},
+                                     {Location::Space::next_state, "next_state"}};
 /// Keeps sums and per-thread multiples of sizes from overflowing.
 constexpr int64_t max_bytes = int64_t{1} << 46;
 
@@ -29,12 +29,89 @@ bool fits(int64_t offset, int64_t bytes, int64_t size) {
 bool is_valid(const Location& location, const Manifest& manifest, int64_t weight_bytes) {
   if (location.space == Location::Space::weights) return fits(location.position, location.bytes, weight_bytes);
   if (location.space == Location::Space::arena) return fits(location.position, location.bytes, manifest.arena_bytes);
+  if (location.space == Location::Space::sizes) {
+    return location.position == 0 && fits(0, location.bytes, 8 * std::ssize(manifest.dimensions));
+  }
+  if (location.space == Location::Space::state || location.space == Location::Space::next_state) {
+    if (location.position < 0 || location.position >= std::ssize(manifest.states)) return false;
+    const StateInfo& state = manifest.states[location.position];
+    if (location.space == Location::Space::state) return fits(0, location.bytes, state.buffer_bytes());
+    return !state.in_place && fits(0, location.bytes, state.output.bytes());
+  }
   const auto& ports = location.space == Location::Space::input ? manifest.inputs : manifest.outputs;
   return location.position >= 0 && location.position < std::ssize(ports) &&
          location.bytes == ports[location.position].bytes();
 }
 
+bool is_writable(const Location& location, const Manifest& manifest) {
+  if (location.space == Location::Space::state) return manifest.states[location.position].in_place;
+  return location.space == Location::Space::arena || location.space == Location::Space::output ||
+         location.space == Location::Space::next_state;
+}
+
+void validate_formula(const Formula& formula, const Manifest& manifest) {
+  if (formula.op == Formula::Op::dimension) {
+    require(formula.value >= 0 && formula.value < std::ssize(manifest.dimensions), "a formula names no dimension");
+  }
+  if (formula.op == Formula::Op::divide && formula.operands[1].op == Formula::Op::constant) {
+    require(formula.operands[1].value > 0, "a formula divides by a number that is not positive");
+  }
+  for (const Formula& operand : formula.operands) validate_formula(operand, manifest);
+}
+
+void validate_port(const PortInfo& port, const Manifest& manifest) {
+  if (port.extents.empty() && port.extent_names.empty()) return;
+  require(port.extents.size() == port.shape.size() && port.extent_names.size() == port.shape.size(),
+          "the extents of \"" + port.name + "\" do not match its shape");
+  require(port.bytes() <= max_bytes, "\"" + port.name + "\" has an invalid shape");
+  for (const Formula& extent : port.extents) validate_formula(extent, manifest);
+}
+
+void validate_dimensions(const Manifest& manifest) {
+  for (int64_t i = 0; i < std::ssize(manifest.dimensions); ++i) {
+    const DimensionInfo& dimension = manifest.dimensions[i];
+    const auto in_range = [&](int64_t size) { return size >= dimension.least && size <= dimension.most; };
+    require(fits(0, dimension.least, dimension.most) && dimension.most <= max_bytes &&
+                std::ranges::all_of(dimension.listed, in_range),
+            "dimension \"" + dimension.name + "\" has an invalid range");
+    const auto gives = [&](const PortInfo& port) { return port.gives(i); };
+    require(
+        std::ranges::any_of(manifest.inputs, gives) || std::ranges::any_of(manifest.states, gives, &StateInfo::input),
+        "no input or state gives dimension \"" + dimension.name + "\"");
+  }
+  for (const Requirement& requirement : manifest.requirements) {
+    validate_formula(requirement.left, manifest);
+    validate_formula(requirement.right, manifest);
+  }
+}
+
+void validate_state(const StateInfo& state, const Manifest& manifest) {
+  validate_port(state.input, manifest);
+  validate_port(state.output, manifest);
+  require(state.input.type.code == state.output.type.code && state.input.shape.size() == state.output.shape.size(),
+          "state \"" + state.input.name + "\" differs from its output in type or rank");
+  require(fits(0, state.buffer_bytes(), max_bytes) && state.output.bytes() <= max_bytes,
+          "state \"" + state.input.name + "\" has an invalid size");
+}
+
+void validate_variants(const Manifest& manifest) {
+  int64_t steps = 0;
+  for (const Variant& variant : manifest.variants) {
+    require(variant.sizes.size() == manifest.dimensions.size() &&
+                std::ranges::all_of(variant.sizes, [](int64_t size) { return fits(0, size, max_bytes); }),
+            "a variant's sizes do not match the dimensions");
+    require(variant.steps >= 0, "the variants do not add up to the steps");
+    steps += variant.steps;
+  }
+  require(manifest.variants.empty() || steps == std::ssize(manifest.steps), "the variants do not add up to the steps");
+}
+
 void validate(const Manifest& manifest, int64_t weight_bytes) {
+  for (const PortInfo& port : manifest.inputs) validate_port(port, manifest);
+  for (const PortInfo& port : manifest.outputs) validate_port(port, manifest);
+  for (const StateInfo& state : manifest.states) validate_state(state, manifest);
+  validate_dimensions(manifest);
+  validate_variants(manifest);
   require(fits(0, manifest.arena_bytes, max_bytes), "the arena's size is invalid");
   for (const TaskInfo& task : manifest.tasks) {
     require(fits(0, task.kernel.scratch_bytes, max_bytes) &&
@@ -42,6 +119,10 @@ void validate(const Manifest& manifest, int64_t weight_bytes) {
             "a kernel's sizes are invalid");
     const size_t blocked_phases = names_gpu(manifest.target) ? task.kernel.phase_items.size() : 0;
     require(task.kernel.phase_threads.size() == blocked_phases, "a kernel's blocks do not match its phases");
+    const std::vector<Formula>& counts = task.kernel.phase_counts;
+    require(counts.empty() || counts.size() == task.kernel.phase_items.size(),
+            "a kernel's counts do not match its phases");
+    for (const Formula& count : counts) validate_formula(count, manifest);
   }
   for (const Step& step : manifest.steps) {
     require(step.task >= 0 && step.task < std::ssize(manifest.tasks), "a step names no task");
@@ -50,21 +131,34 @@ void validate(const Manifest& manifest, int64_t weight_bytes) {
     for (const Location& location : step.operands) {
       require(is_valid(location, manifest, weight_bytes), "an operand lies outside its memory");
     }
-    require(!step.operands.empty() && (step.operands.back().space == Location::Space::arena ||
-                                       step.operands.back().space == Location::Space::output),
-            "a step has nowhere to write");
+    require(!step.operands.empty() && is_writable(step.operands.back(), manifest), "a step has nowhere to write");
   }
+}
+
+/// Format 1 had fixed shapes and no state.
+void upgrade_format_1(ExactJson& manifest) {
+  for (const char* key : {"dimensions", "requirements", "states", "variants"}) manifest[key] = ExactJson::array();
+  for (const char* side : {"inputs", "outputs"}) {
+    for (ExactJson& port : manifest.at(side)) port["extents"] = port["extent_names"] = ExactJson::array();
+  }
+  for (ExactJson& task : manifest.at("tasks")) task.at("kernel")["phase_counts"] = ExactJson::array();
 }
 
 }  // namespace
 
 static void to_json(ExactJson& out, const PortInfo& port) {
-  out = {{"name", port.name}, {"type", port.type.name}, {"shape", port.shape}};
+  out = {{"name", port.name},
+         {"type", port.type.name},
+         {"shape", port.shape},
+         {"extents", port.extents},
+         {"extent_names", port.extent_names}};
 }
 
 static void from_json(const ExactJson& in, PortInfo& port) {
   in.at("name").get_to(port.name);
   in.at("shape").get_to(port.shape);
+  in.at("extents").get_to(port.extents);
+  in.at("extent_names").get_to(port.extent_names);
   const ElementType* type = find_element_type(in.at("type").get<std::string>());
   require(type != nullptr, "\"" + port.name + "\" has an unknown type");
   port.type = *type;
@@ -84,9 +178,13 @@ static void from_json(const ExactJson& in, Location& location) {
 
 // The members' names are the format's keys.
 NT_JSON_FIELDS(TaskInfo, name, key, schedule, fallback, flops, kernel)
+NT_JSON_FIELDS(DimensionInfo, name, least, most, listed, flag)
+NT_JSON_FIELDS(Requirement, left, right, text)
+NT_JSON_FIELDS(StateInfo, input, output, in_place, bytes)
+NT_JSON_FIELDS(Variant, sizes, steps)
 NT_JSON_FIELDS(Step, task, operands, workspace)
 NT_JSON_FIELDS(Manifest, producer, target, architecture, features, threads, arena_bytes, inputs, outputs, tasks, steps,
-               precision)
+               precision, dimensions, requirements, states, variants)
 
 int64_t tensor_bytes(int element_bytes, const int64_t* shape, size_t rank) {
   int64_t bytes = element_bytes;
@@ -98,6 +196,10 @@ int64_t tensor_bytes(int element_bytes, const int64_t* shape, size_t rank) {
 
 int64_t PortInfo::bytes() const { return tensor_bytes(type.bytes, shape.data(), shape.size()); }
 
+bool PortInfo::gives(int64_t dimension) const {
+  return std::ranges::count(extents, Formula{Formula::Op::dimension, dimension}) > 0;
+}
+
 int Manifest::task_id(int entry) const {
   return static_cast<int>(std::ranges::find(tasks, tasks[entry].key, &TaskInfo::key) - tasks.begin());
 }
@@ -108,6 +210,23 @@ int64_t Manifest::scratch_bytes() const {
   return bytes;
 }
 
+std::span<const Step> Manifest::steps_of(size_t variant) const {
+  if (variants.empty()) return steps;
+  size_t first = 0;
+  for (size_t i = 0; i < variant; ++i) first += variants[i].steps;
+  return std::span(steps).subspan(first, variants[variant].steps);
+}
+
+std::vector<int64_t> Manifest::largest_shape(const PortInfo& port) const {
+  std::vector<Formula::Bounds> ranges;
+  for (const DimensionInfo& dimension : dimensions) ranges.push_back({dimension.least, dimension.most});
+  std::vector<int64_t> shape = port.shape;
+  for (size_t axis = 0; axis < port.extents.size(); ++axis) {
+    shape[axis] = std::clamp<int64_t>(port.extents[axis].bounds(ranges).most, 0, port.shape[axis]);
+  }
+  return shape;
+}
+
 std::string encode_manifest(const Manifest& manifest) {
   try {
     return ExactJson(manifest).dump();
@@ -116,9 +235,11 @@ std::string encode_manifest(const Manifest& manifest) {
   }
 }
 
-Manifest decode_manifest(std::string_view text, int64_t weight_bytes) {
+Manifest decode_manifest(std::string_view text, int64_t weight_bytes, uint64_t version) {
   try {
-    auto manifest = ExactJson::parse(text).get<Manifest>();
+    ExactJson json = ExactJson::parse(text);
+    if (version < 2) upgrade_format_1(json);
+    auto manifest = json.get<Manifest>();
     validate(manifest, weight_bytes);
     return manifest;
   } catch (const ExactJson::exception& error) {

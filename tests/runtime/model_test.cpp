@@ -249,8 +249,8 @@ TEST_F(ModelFileTest, RefusesEveryTruncationAndFlippedBit) {
 
 TEST_F(ModelFileTest, NamesWhatAFileIsInstead) {
   std::string newer = read_file(write());
-  newer[8] = 2;
-  EXPECT_TRUE(contains(refusal(folder.write("newer", newer)), "model format 2"));
+  newer[8] = 3;
+  EXPECT_TRUE(contains(refusal(folder.write("newer", newer)), "model format 3"));
   EXPECT_TRUE(contains(refusal(folder.write("empty", "")), "is empty"));
   EXPECT_TRUE(contains(refusal(folder.write("text", "hello")), "not a compiled nettune model"));
   EXPECT_TRUE(contains(refusal(folder / "absent"), "No such file"));
