@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "graph/base/error.hpp"
+#include "runtime/sizes.hpp"
 
 namespace nt {
 namespace {
@@ -16,7 +17,8 @@ void check_names(const NamedArrays& arrays, const std::vector<PortInfo>& ports) 
   std::vector<std::string> problems, wanted;
   for (const PortInfo& port : ports) {
     if (!arrays.contains(port.name)) problems.push_back("input \"" + port.name + "\" is missing");
-    wanted.push_back(fmt::format("\"{}\" ({} {})", port.name, port.type.name, to_string(port.shape)));
+    wanted.push_back(
+        fmt::format("\"{}\" ({} {})", port.name, port.type.name, runtime::shape_text(port.shape, port.extent_names)));
   }
   for (const auto& [name, array] : arrays) {
     if (std::ranges::count(ports, name, &PortInfo::name) == 0)
@@ -78,12 +80,6 @@ std::vector<Array> fit_inputs(const NamedArrays& given, const std::vector<PortIn
   std::vector<Array> inputs;
   for (const PortInfo& port : ports) {
     const Array& array = arrays.at(port.name);
-    if (array.shape() != port.shape) {
-      throw InputError(
-          fmt::format("input \"{}\" has shape {}; the model wants {}\n  shapes are fixed when a model is compiled, by "
-                      "--shape and --dim",
-                      port.name, to_string(array.shape()), to_string(port.shape)));
-    }
     inputs.push_back(convert_input(port.name, array, dtype_of(port.type)));
     if (inputs.back().type() != array.type()) {
       notes.push_back(
@@ -93,18 +89,30 @@ std::vector<Array> fit_inputs(const NamedArrays& given, const std::vector<PortIn
   return inputs;
 }
 
-std::vector<nettune_tensor> views_of(const std::vector<Array>& arrays, const std::vector<PortInfo>& ports) {
-  std::vector<nettune_tensor> views;
+TensorViews::TensorViews(const std::vector<Array>& arrays, const std::vector<PortInfo>& ports) : shapes_(ports.size()) {
   for (size_t i = 0; i < ports.size(); ++i) {
-    views.push_back({const_cast<std::byte*>(arrays[i].data()), ports[i].shape.data(),
-                     static_cast<int32_t>(ports[i].shape.size()), ports[i].type.code, NETTUNE_HOST});
+    std::vector<int64_t> shape = arrays[i].shape();
+    shapes_[i] = std::move(shape);
+    tensors_.push_back({const_cast<std::byte*>(arrays[i].data()), shapes_[i].data(),
+                        static_cast<int32_t>(shapes_[i].size()), ports[i].type.code, NETTUNE_HOST});
   }
-  return views;
 }
 
-std::vector<nettune::Port> public_ports(const std::vector<PortInfo>& ports) {
+nettune::Port public_port(const runtime::Manifest& manifest, const PortInfo& port) {
+  return {port.name, port.type.code, manifest.largest_shape(port), port.extent_names};
+}
+
+std::vector<nettune::Port> public_ports(const runtime::Manifest& manifest, const std::vector<PortInfo>& ports) {
   std::vector<nettune::Port> result;
-  for (const PortInfo& port : ports) result.push_back({port.name, port.type.code, port.shape});
+  for (const PortInfo& port : ports) result.push_back(public_port(manifest, port));
+  return result;
+}
+
+std::vector<nettune::Dimension> public_dimensions(const runtime::Manifest& manifest) {
+  std::vector<nettune::Dimension> result;
+  for (const runtime::DimensionInfo& dimension : manifest.dimensions) {
+    result.push_back({dimension.name, dimension.least, dimension.most, dimension.listed});
+  }
   return result;
 }
 

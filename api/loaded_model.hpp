@@ -12,13 +12,18 @@ class LoadedModel {
   LoadedModel(LoadedModel&&) noexcept;
   ~LoadedModel();
 
-  /// The child of a fork has none of the model's threads, so this gives it new ones. Call it before each run, from one
-  /// thread at a time.
+  /// The child of a fork has none of the model's threads, so this gives it new ones, and its own copy of the state.
+  /// Call it before each run or reset, from one thread at a time.
   void adopt();
-  /// The inputs are fitted as `fit_inputs` does. Threads that call this at once take turns.
-  void run(const std::map<std::string, nettune_tensor>& given, const std::vector<nettune_tensor>& results);
+  /// Is given the shape of each output in this run, and gives the tensors to write them into.
+  using Allocator = std::function<std::vector<nettune_tensor>(const std::vector<std::vector<int64_t>>&)>;
+  /// The inputs are fitted as `fit_inputs` does. Threads that call this at once take turns, and `allocate` is called
+  /// within the turn.
+  void run(const std::map<std::string, nettune_tensor>& given, const Allocator& allocate);
+  void reset();
 
-  std::vector<nettune::Port> inputs, outputs;
+  std::vector<nettune::Port> inputs, outputs, states;
+  std::vector<nettune::Dimension> dimensions;
   int threads = 0;
 
  private:

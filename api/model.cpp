@@ -22,8 +22,11 @@ struct LoadedModel::Session {
 
 LoadedModel::LoadedModel(const std::string& path, int threads)
     : session_(std::make_unique<Session>(std::make_shared<const runtime::Model>(path), threads)) {
-  inputs = public_ports(session_->model->manifest().inputs);
-  outputs = public_ports(session_->model->manifest().outputs);
+  const runtime::Manifest& manifest = session_->model->manifest();
+  inputs = public_ports(manifest, manifest.inputs);
+  outputs = public_ports(manifest, manifest.outputs);
+  for (const runtime::StateInfo& state : manifest.states) states.push_back(public_port(manifest, state.input));
+  dimensions = public_dimensions(manifest);
   this->threads = session_->context.threads();
 }
 
@@ -36,10 +39,13 @@ LoadedModel::~LoadedModel() {
 
 void LoadedModel::adopt() {
   if (session_->process == getpid()) return;
-  static_cast<void>(std::exchange(session_, std::make_unique<Session>(session_->model, threads)).release());
+  auto own = std::make_unique<Session>(session_->model, threads);
+  // The lock is still held if one of the parent's threads was in its turn at the fork.
+  own->context.inherit_state(session_->context, !session_->mutex.try_lock());
+  static_cast<void>(std::exchange(session_, std::move(own)).release());
 }
 
-void LoadedModel::run(const std::map<std::string, nettune_tensor>& given, const std::vector<nettune_tensor>& results) {
+void LoadedModel::run(const std::map<std::string, nettune_tensor>& given, const Allocator& allocate) {
   NamedArrays arrays;
   for (const auto& [name, view] : given) {
     const Shape shape(view.shape, view.shape + view.rank);
@@ -48,8 +54,17 @@ void LoadedModel::run(const std::map<std::string, nettune_tensor>& given, const 
   const std::vector<runtime::PortInfo>& ports = session_->model->manifest().inputs;
   std::vector<std::string> notes;
   const std::vector<Array> fitted = fit_inputs(arrays, ports, notes);
+  const TensorViews views(fitted, ports);
   const std::scoped_lock turn(session_->mutex);
-  session_->context.run(views_of(fitted, ports), results);
+  const runtime::Sizes& sizes = session_->context.sizes_for(views);
+  std::vector<std::vector<int64_t>> shapes;
+  for (size_t i = 0; i < outputs.size(); ++i) shapes.push_back(sizes.output(i));
+  session_->context.run(views, allocate(shapes));
+}
+
+void LoadedModel::reset() {
+  const std::scoped_lock turn(session_->mutex);
+  session_->context.reset();
 }
 
 }  // namespace nt
@@ -81,6 +96,8 @@ Model::~Model() = default;
 
 std::vector<Port> Model::inputs() const { return state_->inputs; }
 std::vector<Port> Model::outputs() const { return state_->outputs; }
+std::vector<Dimension> Model::dimensions() const { return state_->dimensions; }
+std::vector<Port> Model::states() const { return state_->states; }
 
 std::map<std::string, Tensor> Model::run(const std::map<std::string, Tensor>& inputs) {
   return nt::with_public_errors([&] {
@@ -93,15 +110,26 @@ std::map<std::string, Tensor> Model::run(const std::map<std::string, Tensor>& in
       given[name] = view_of(tensor);
     }
     std::vector<Tensor> tensors;
-    for (const auto& [name, type, shape] : state_->outputs)
-      tensors.push_back({type, shape, std::vector<std::byte>(bytes_of(name, type, shape))});
-    std::vector<nettune_tensor> views;
-    for (const Tensor& tensor : tensors) views.push_back(view_of(tensor));
     state_->adopt();
-    state_->run(given, views);
+    state_->run(given, [&](const std::vector<std::vector<int64_t>>& shapes) {
+      std::vector<nettune_tensor> views;
+      for (size_t i = 0; i < shapes.size(); ++i) {
+        const Port& port = state_->outputs[i];
+        tensors.push_back({port.type, shapes[i], std::vector<std::byte>(bytes_of(port.name, port.type, shapes[i]))});
+      }
+      for (const Tensor& tensor : tensors) views.push_back(view_of(tensor));
+      return views;
+    });
     std::map<std::string, Tensor> results;
     for (size_t i = 0; i < tensors.size(); ++i) results[state_->outputs[i].name] = std::move(tensors[i]);
     return results;
+  });
+}
+
+void Model::reset() {
+  nt::with_public_errors([&] {
+    state_->adopt();
+    state_->reset();
   });
 }
 

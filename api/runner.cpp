@@ -18,18 +18,84 @@ using Action = ModelRequest::Action;
 /// The user sets no timeout for a whole network. This one is long, because the network may run under an emulator.
 constexpr Seconds model_timeout = std::chrono::hours(1);
 
-std::vector<Array> arrays_for(const std::vector<PortInfo>& ports) {
+constexpr int64_t unnamed = -1;
+
+/// The named sizes in the order of the model's dimensions, and `unnamed` for the rest.
+std::vector<int64_t> order_sizes(const runtime::Manifest& manifest, const NamedSizes& named) {
+  const std::vector<runtime::DimensionInfo>& dimensions = manifest.dimensions;
+  std::vector<int64_t> sizes(dimensions.size(), unnamed);
+  for (const auto& [name, size] : named) {
+    const auto dimension = std::ranges::find(dimensions, name, &runtime::DimensionInfo::name);
+    if (dimension == dimensions.end()) {
+      std::string known;
+      for (const runtime::DimensionInfo& other : dimensions) known += (known.empty() ? "" : ", ") + other.name;
+      throw InputError("the model has no dimension \"" + name + "\" that varies\n  " +
+                       (known.empty() ? "all its shapes were fixed when it was compiled" : "it has: " + known));
+    }
+    sizes[dimension - dimensions.begin()] = size;
+  }
+  return sizes;
+}
+
+/// Fills in the unnamed sizes from the nearest typical size. One that must equal a formula of others follows from them.
+std::vector<int64_t> complete_sizes(const runtime::Manifest& manifest, const std::vector<int64_t>& named) {
+  std::vector<int64_t> sizes = named;
+  const size_t variant = runtime::nearest_variant(manifest, named);
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (named[i] != unnamed) continue;
+    const runtime::DimensionInfo& dimension = manifest.dimensions[i];
+    const int64_t any =
+        dimension.listed.empty() ? std::clamp<int64_t>(1, dimension.least, dimension.most) : dimension.listed.back();
+    sizes[i] = manifest.variants.empty() ? any : manifest.variants[variant].sizes[i];
+  }
+  const auto follow = [&](const runtime::Formula& side, const runtime::Formula& other) {
+    if (side.op == runtime::Formula::Op::dimension && named[side.value] == unnamed)
+      sizes[side.value] = other.evaluate(sizes);
+  };
+  for (const runtime::Requirement& requirement : manifest.requirements) {
+    follow(requirement.left, requirement.right);
+    follow(requirement.right, requirement.left);
+  }
+  return sizes;
+}
+
+/// Checks a run on these inputs, from a state that has the named sizes.
+runtime::Sizes resolve_sizes(const runtime::Manifest& manifest, std::span<const nettune_tensor> inputs,
+                             std::vector<int64_t> named) {
+  std::ranges::replace(named, unnamed, 0);
+  runtime::Sizes sizes(manifest);
+  sizes.reset(named);
+  sizes.resolve(inputs);
+  return sizes;
+}
+
+/// Sizes that the model does not take are refused here, before any memory is spent on them.
+std::vector<std::vector<int64_t>> input_shapes(const runtime::Manifest& manifest, const std::vector<int64_t>& sizes) {
+  std::vector<std::vector<int64_t>> shapes(manifest.inputs.size());
+  std::vector<nettune_tensor> tensors;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    const PortInfo& port = manifest.inputs[i];
+    for (size_t axis = 0; axis < port.shape.size(); ++axis) shapes[i].push_back(port.extent(axis, sizes));
+    tensors.push_back({nullptr, shapes[i].data(), static_cast<int32_t>(shapes[i].size())});
+  }
+  resolve_sizes(manifest, tensors, sizes);
+  return shapes;
+}
+
+std::vector<Array> output_arrays(const runtime::Manifest& manifest, const runtime::Sizes& sizes) {
   std::vector<Array> arrays;
-  for (const PortInfo& port : ports) arrays.emplace_back(dtype_of(port.type), port.shape);
+  for (const PortInfo& port : manifest.outputs) arrays.emplace_back(dtype_of(port.type), sizes.output(arrays.size()));
   return arrays;
 }
 
-NamedArrays generated_inputs(const std::vector<PortInfo>& ports, int64_t integer) {
+NamedArrays generated_inputs(const std::vector<PortInfo>& ports, const std::vector<std::vector<int64_t>>& shapes,
+                             int64_t integer) {
   constexpr int steps = 64;
   std::minstd_rand random;
   NamedArrays arrays;
-  for (const PortInfo& port : ports) {
-    Array array(dtype_of(port.type), port.shape);
+  for (size_t index = 0; index < ports.size(); ++index) {
+    const PortInfo& port = ports[index];
+    Array array(dtype_of(port.type), shapes[index]);
     for (int64_t i = 0; i < array.size(); ++i) {
       if (is_float(array.type())) {
         array.set_real(i, static_cast<double>(1 + random() % steps) / steps);
@@ -44,10 +110,7 @@ NamedArrays generated_inputs(const std::vector<PortInfo>& ports, int64_t integer
 
 class LocalRunner final : public Runner {
  public:
-  LocalRunner(const std::string& path, int threads)
-      : context_(std::make_shared<const runtime::Model>(path), threads),
-        outputs_(arrays_for(manifest().outputs)),
-        output_views_(views_of(outputs_, manifest().outputs)) {}
+  LocalRunner(const std::string& path, int threads) : context_(std::make_shared<const runtime::Model>(path), threads) {}
 
   const runtime::Manifest& manifest() const override { return context_.model().manifest(); }
   int threads() const override { return context_.threads(); }
@@ -55,7 +118,10 @@ class LocalRunner final : public Runner {
 
   void bind(std::vector<Array> inputs) override {
     inputs_ = std::move(inputs);
-    input_views_ = views_of(inputs_, manifest().inputs);
+    outputs_ = output_arrays(manifest(), sizes());
+    input_views_ = TensorViews(inputs_, manifest().inputs);
+    output_views_ = TensorViews(outputs_, manifest().outputs);
+    context_.hold_state(sizes().values());
   }
 
   double run(std::span<double> step_ms) override {
@@ -67,7 +133,7 @@ class LocalRunner final : public Runner {
  private:
   runtime::Context context_;
   std::vector<Array> inputs_, outputs_;
-  std::vector<nettune_tensor> input_views_, output_views_;
+  TensorViews input_views_, output_views_;
 };
 
 class RemoteRunner final : public Runner {
@@ -84,8 +150,9 @@ class RemoteRunner final : public Runner {
   int threads() const override { return loaded_.threads; }
 
   void bind(std::vector<Array> inputs) override {
-    ModelRequest request{Action::bind};
+    ModelRequest request{.action = Action::bind, .sizes = sizes().values()};
     for (const Array& input : inputs) {
+      request.shapes.push_back(input.shape());
       request.data.emplace_back(reinterpret_cast<const char*>(input.data()), input.byte_count());
     }
     ask(std::move(request));
@@ -102,7 +169,7 @@ class RemoteRunner final : public Runner {
   const std::vector<Array>& outputs() override {
     if (!outputs_.empty()) return outputs_;
     const ModelReply reply = ask({Action::fetch});
-    outputs_ = arrays_for(manifest_.outputs);
+    outputs_ = output_arrays(manifest_, sizes());
     for (size_t i = 0; i < outputs_.size(); ++i) {
       ensure(std::ssize(reply.data.at(i)) == outputs_[i].byte_count(), "the worker sent an output of another size");
       reply.data[i].copy(reinterpret_cast<char*>(outputs_[i].mutable_data()), reply.data[i].size());
@@ -130,15 +197,26 @@ class RemoteRunner final : public Runner {
 
 }  // namespace
 
-std::vector<std::string> Runner::set_inputs(const NamedArrays& arrays) {
+std::vector<std::string> Runner::set_inputs(const NamedArrays& arrays, const NamedSizes& sizes) {
+  const std::vector<int64_t> named = order_sizes(manifest(), sizes);
   std::vector<std::string> notes;
-  bind(fit_inputs(arrays, manifest().inputs, notes));
+  std::vector<Array> inputs = fit_inputs(arrays, manifest().inputs, notes);
+  runtime::Sizes resolved = resolve_sizes(manifest(), TensorViews(inputs, manifest().inputs), named);
+  for (size_t i = 0; i < named.size(); ++i) {
+    if (named[i] == unnamed || named[i] == resolved.values()[i]) continue;
+    throw InputError("dimension \"" + manifest().dimensions[i].name + "\" is " + std::to_string(resolved.values()[i]) +
+                     " in the inputs, and --dim gives " + std::to_string(named[i]) + "\n  leave that flag out");
+  }
+  sizes_ = std::move(resolved);
+  bind(std::move(inputs));
   return notes;
 }
 
-double Runner::generate_inputs() {
+double Runner::generate_inputs(const NamedSizes& sizes) {
+  const std::vector<int64_t> values = complete_sizes(manifest(), order_sizes(manifest(), sizes));
+  const std::vector<std::vector<int64_t>> shapes = input_shapes(manifest(), values);
   for (const int64_t integer : {1, 0}) {
-    set_inputs(generated_inputs(manifest().inputs, integer));
+    set_inputs(generated_inputs(manifest().inputs, shapes, integer), name_sizes(manifest(), values));
     try {
       return run({});
     } catch (const runtime::Error& error) {
@@ -146,6 +224,12 @@ double Runner::generate_inputs() {
     }
   }
   throw InputError("generated inputs make an index go out of range in this model\n  give real ones with --inputs");
+}
+
+NamedSizes name_sizes(const runtime::Manifest& manifest, const std::vector<int64_t>& sizes) {
+  NamedSizes named;
+  for (size_t i = 0; i < sizes.size(); ++i) named[manifest.dimensions[i].name] = sizes[i];
+  return named;
 }
 
 Host start_host(const Command& command) {

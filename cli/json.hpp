@@ -24,7 +24,9 @@ namespace nettune {
 inline void to_json(nt::cli::Json& out, TaskStatus status) { out = nt::status_name(status); }
 inline void to_json(nt::cli::Json& out, const Port& port) {
   out = {{"name", port.name}, {"type", nt::type_name(port.type)}, {"shape", port.shape}};
+  if (!port.axes.empty()) out["axes"] = port.axes;
 }
+NT_PRINTED_FIELDS(Dimension, name, least, most, listed)
 NT_PRINTED_FIELDS(TaskSummary, id, key, name, weight, flops, latency_ms, trials, failed, status, types)
 
 }  // namespace nettune
@@ -32,9 +34,10 @@ NT_PRINTED_FIELDS(TaskSummary, id, key, name, weight, flops, latency_ms, trials,
 namespace nt {
 
 NT_PRINTED_FIELDS(StoredTask, id, key, name, weight, flops, latency_ms)
-NT_PRINTED_FIELDS(Benchmark, median_ms, min_ms, p90_ms, runs, threads, tasks)
+NT_PRINTED_FIELDS(Benchmark, median_ms, min_ms, p90_ms, runs, threads, tasks, dims)
+NT_PRINTED_FIELDS(StoredState, input, output, in_place, bytes)
 NT_PRINTED_FIELDS(ModelFacts, producer, target, features, threads, precision, inputs, outputs, weight_bytes, code_bytes,
-                  arena_bytes, scratch_bytes)
+                  arena_bytes, scratch_bytes, dimensions, typical, states)
 NT_PRINTED_FIELDS(FoundGpu, index, name, architecture, multiprocessors, kind)
 NT_PRINTED_FIELDS(Diagnosis, version, target, features, device, threads, precision, gpus)
 NT_PRINTED_FIELDS(RewrittenLog, tasks, trials)

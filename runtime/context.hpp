@@ -1,12 +1,11 @@
-// The memory and threads with which one caller runs a model.
+// The memory, the threads and the state with which one caller runs a model.
 #pragma once
 
 #include <memory>
 #include <span>
 #include <vector>
 
-#include "runtime/cpu/thread_pool.hpp"
-#include "runtime/model.hpp"
+#include "runtime/cpu/context.hpp"
 
 namespace nt::runtime {
 
@@ -20,31 +19,41 @@ class Context {
   const Model& model() const { return *model_; }
   int threads() const { return pool_.size(); }
 
-  /// Checks the tensors against the model's ports, and uses them in place. It allocates nothing unless it throws.
-  /// `step_ms`, unless empty, gets the time of each step.
+  /// What a run on inputs of these shapes would be, with the state as it is. The result lasts until the next call.
+  const Sizes& sizes_for(std::span<const nettune_tensor> inputs);
+  /// Checks the tensors against the model's ports. It allocates nothing unless it throws, and then the state is as it
+  /// was. `step_ms`, unless empty, gets the time of each step that runs, at its place in the manifest.
   void run(std::span<const nettune_tensor> inputs, std::span<const nettune_tensor> outputs,
            std::span<double> step_ms = {});
   /// For a CUDA model: puts a run on the caller's stream. `wait` waits for all such runs, and throws what they met.
+  /// Later runs have built on a failed one by then, so the state is lost.
   void enqueue(std::span<const nettune_tensor> inputs, std::span<const nettune_tensor> outputs, void* stream);
   void wait();
 
- private:
-  /// An operand that is one of the caller's tensors.
-  struct Binding {
-    size_t operand;
-    Location port;
-  };
+  /// Makes the state fresh.
+  void reset();
+  /// For timing one step again and again. Until `reset`, each run starts from a state of zeros, in which a dimension
+  /// that no input gives has its entry in `sizes`. Call it again when the inputs' shapes change.
+  void hold_state(std::span<const int64_t> sizes);
+  /// In the child of a fork: continues from the state of the parent's context of the same model, which is not used
+  /// again. If that was in a call at the fork, or is on a GPU, the state is lost.
+  void inherit_state(const Context& parents, bool was_busy);
 
-  void check(std::span<const nettune_tensor> inputs, std::span<const nettune_tensor> outputs) const;
-  [[noreturn]] void report_bad_index(const Step& step) const;
+ private:
+  /// Checks the tensors, and gives a fresh state its zeros.
+  void prepare(std::span<const nettune_tensor> inputs, std::span<const nettune_tensor> outputs);
+  void carry_state();
+  [[noreturn]] void report_bad_index(size_t step) const;
 
   std::shared_ptr<const Model> model_;
-  std::shared_ptr<GpuContext> gpu_;  ///< For a GPU model, in place of all that follows.
   ThreadPool pool_;
-  Pages memory_;  ///< The arena, then each thread's scratch.
-  Scratch scratch_;
-  std::vector<void*> operands_;  ///< Of all steps, end to end.
-  std::vector<Binding> bindings_;
+  Sizes sizes_;
+  std::optional<CpuContext> cpu_;  ///< There is either this or the next.
+  std::shared_ptr<GpuContext> gpu_;
+  bool held_ = false;
+  bool zeroed_ = false;         ///< Whether a held state has its zeros.
+  bool unconfirmed_ = false;    ///< Whether the state includes enqueued runs that have not been waited for.
+  const char* lost_ = nullptr;  ///< Why the state is lost, if it is. Runs are then refused until a reset.
 };
 
 }  // namespace nt::runtime

@@ -5,8 +5,19 @@
 #include "runtime/gpu/model.hpp"
 
 namespace nt::runtime {
+namespace {
 
-Model::Model(const std::string& path, int device) : file_(open_model_file(path)) {
+std::vector<PortInfo> at_their_largest(std::vector<PortInfo> ports, const Manifest& manifest) {
+  for (PortInfo& port : ports) port.shape = manifest.largest_shape(port);
+  return ports;
+}
+
+}  // namespace
+
+Model::Model(const std::string& path, int device)
+    : file_(open_model_file(path)),
+      largest_inputs_(at_their_largest(manifest().inputs, manifest())),
+      largest_outputs_(at_their_largest(manifest().outputs, manifest())) {
   if (device < -1) throw Error(NETTUNE_INVALID_ARGUMENT, "a device's index cannot be " + std::to_string(device));
   if (names_gpu(manifest().target)) {
     gpu_ = std::make_shared<const GpuModel>(file_, path, device);

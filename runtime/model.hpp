@@ -16,6 +16,9 @@ class Model {
   explicit Model(const std::string& path, int device = -1);
 
   const Manifest& manifest() const { return file_.manifest; }
+  /// The ports as users see them, with their largest shapes in place of their capacities.
+  const std::vector<PortInfo>& largest_inputs() const { return largest_inputs_; }
+  const std::vector<PortInfo>& largest_outputs() const { return largest_outputs_; }
   /// Empty for a GPU model.
   std::string_view weights() const { return file_.weights; }
   const LoadedKernel& kernel(int task) const { return kernels_[task]; }
@@ -24,6 +27,7 @@ class Model {
 
  private:
   ModelFile file_;
+  std::vector<PortInfo> largest_inputs_, largest_outputs_;
   std::optional<Library> library_;  ///< A model whose outputs are all empty has no code.
   std::vector<LoadedKernel> kernels_;
   std::shared_ptr<const GpuModel> gpu_;

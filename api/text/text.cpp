@@ -8,6 +8,7 @@
 
 #include "graph/base/shape.hpp"
 #include "runtime/element_type.hpp"
+#include "runtime/sizes.hpp"
 
 namespace nt {
 
@@ -35,6 +36,18 @@ std::string counted(int64_t count, const std::string& noun) {
 }
 
 std::string format_shape(const Shape& shape) { return to_string(shape); }
+
+std::string format_port_shape(const nettune::Port& port) { return runtime::shape_text(port.shape, port.axes); }
+
+std::string format_range(const nettune::Dimension& dimension) {
+  return runtime::range_text(dimension.least, dimension.most, dimension.listed);
+}
+
+std::string format_sizes(const std::map<std::string, int64_t>& sizes) {
+  std::string text;
+  for (const auto& [name, size] : sizes) text += fmt::format("{}{}={}", text.empty() ? "" : " ", name, size);
+  return text;
+}
 
 std::string type_name(nettune_type type) { return std::string(runtime::find_element_type(type)->name); }
 

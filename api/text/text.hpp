@@ -15,6 +15,12 @@ std::string grouped(int64_t count);
 std::string counted(int64_t count, const std::string& noun);
 /// "1x3x224x224", or "scalar".
 std::string format_shape(const std::vector<int64_t>& shape);
+/// The same for a port, in which an axis that varies is shown by its name: "batch x sequence x 384".
+std::string format_port_shape(const nettune::Port& port);
+/// "1..512" or "1,8,32".
+std::string format_range(const nettune::Dimension& dimension);
+/// "batch=1 sequence=32".
+std::string format_sizes(const std::map<std::string, int64_t>& sizes);
 /// NumPy's name for the type.
 std::string type_name(nettune_type type);
 /// The type that NumPy calls so, if nettune has it.

@@ -41,14 +41,15 @@ std::vector<double> time_runs(Runner& runner, size_t runs) {
   return times;
 }
 
-std::vector<StoredTask> stored_tasks(const runtime::Manifest& manifest) {
-  std::vector<StoredTask> tasks;
-  for (int entry = 0; entry < std::ssize(manifest.tasks); ++entry) {
-    const runtime::TaskInfo& task = manifest.tasks[entry];
-    if (manifest.task_id(entry) == entry)
-      tasks.push_back({entry, task.key, task.name, 0, task.flops, task.fallback, task.schedule});
+/// The tasks that one variant uses, by ID.
+std::map<int, StoredTask> stored_tasks(const runtime::Manifest& manifest, size_t variant) {
+  std::map<int, StoredTask> tasks;
+  for (const runtime::Step& step : manifest.steps_of(variant)) {
+    const runtime::TaskInfo& task = manifest.tasks[step.task];
+    const int id = manifest.task_id(step.task);
+    const StoredTask first{id, task.key, task.name, 0, task.flops, task.fallback, task.schedule, 0, variant};
+    ++tasks.try_emplace(id, first).first->second.weight;
   }
-  for (const runtime::Step& step : manifest.steps) ++tasks.at(manifest.task_id(step.task)).weight;
   return tasks;
 }
 
@@ -61,10 +62,19 @@ std::vector<StoredTask> profile_tasks(Runner& runner, size_t runs) {
     runner.run(step_ms);
     for (size_t step = 0; step < step_ms.size(); ++step) samples[step].push_back(step_ms[step]);
   }
-  std::vector<StoredTask> tasks = stored_tasks(manifest);
-  for (size_t step = 0; step < samples.size(); ++step) {
-    StoredTask& task = tasks.at(manifest.task_id(manifest.steps[step].task));
-    task.latency_ms += quantile(samples[step], 0.5) / static_cast<double>(task.weight);
+  const size_t variant = runner.sizes().variant();
+  std::map<int, StoredTask> by_id = stored_tasks(manifest, variant);
+  for (const runtime::Step& step : manifest.steps_of(variant)) {
+    StoredTask& task = by_id.at(manifest.task_id(step.task));
+    task.latency_ms += quantile(samples[&step - manifest.steps.data()], 0.5) / static_cast<double>(task.weight);
+  }
+  // The file knows how much work a task does only at the size that it was scheduled for.
+  const bool is_typical = manifest.variants.empty() ? manifest.dimensions.empty()
+                                                    : manifest.variants[variant].sizes == runner.sizes().values();
+  std::vector<StoredTask> tasks;
+  for (auto& [id, task] : by_id) {
+    if (!is_typical) task.flops = NAN;
+    tasks.push_back(std::move(task));
   }
   std::ranges::stable_sort(tasks, std::greater{},
                            [](const StoredTask& task) { return static_cast<double>(task.weight) * task.latency_ms; });
@@ -86,7 +96,7 @@ void load_inputs(Runner& runner, const RunOptions& options) {
     }
     file = NamedArrays{{ports[0].name, *lone}};
   }
-  std::ranges::for_each(runner.set_inputs(std::get<NamedArrays>(file)), options.on_note);
+  std::ranges::for_each(runner.set_inputs(std::get<NamedArrays>(file), options.dims), options.on_note);
 }
 
 /// Whether the file's name asks for one array (.npy). Any other name gets an archive.
@@ -106,26 +116,37 @@ bool names_one_array(const std::string& path, int64_t outputs, const RunOptions&
 
 ModelFacts inspect_model_file(const std::string& path) {
   const auto [content, weights, code, model] = runtime::open_model_file(path);
-  return {model.producer,
-          model.target,
-          model.precision,
-          model.architecture,
-          model.features,
-          model.threads,
-          public_ports(model.inputs),
-          public_ports(model.outputs),
-          std::ssize(weights),
-          std::ssize(code),
-          model.arena_bytes,
-          model.scratch_bytes(),
-          stored_tasks(model)};
+  ModelFacts facts{model.producer,
+                   model.target,
+                   model.precision,
+                   model.architecture,
+                   model.features,
+                   model.threads,
+                   public_ports(model, model.inputs),
+                   public_ports(model, model.outputs),
+                   std::ssize(weights),
+                   std::ssize(code),
+                   model.arena_bytes,
+                   model.scratch_bytes()};
+  for (size_t variant = 0; variant < model.variant_count(); ++variant) {
+    for (auto& [id, task] : stored_tasks(model, variant)) facts.tasks.push_back(std::move(task));
+  }
+  facts.dimensions = public_dimensions(model);
+  for (const runtime::Variant& variant : model.variants) {
+    if (!variant.sizes.empty()) facts.typical.push_back(name_sizes(model, variant.sizes));
+  }
+  for (const runtime::StateInfo& state : model.states) {
+    facts.states.push_back({public_port(model, state.input), public_port(model, state.output), state.in_place,
+                            state.buffer_bytes() + (state.in_place ? 0 : state.output.bytes())});
+  }
+  return facts;
 }
 
 std::vector<nettune::Port> run_model_file(const std::string& path, const std::string& output,
                                           const RunOptions& options) {
   check_replaceable(output, {path, options.inputs});
   const std::unique_ptr<Runner> runner = open_runner(path, options);
-  std::vector<nettune::Port> ports = public_ports(runner->manifest().outputs);
+  std::vector<nettune::Port> ports = public_ports(runner->manifest(), runner->manifest().outputs);
   const bool one_array = names_one_array(output, std::ssize(ports), options);
   runtime::ReplacingFile file(output);
   load_inputs(*runner, options);
@@ -133,6 +154,7 @@ std::vector<nettune::Port> run_model_file(const std::string& path, const std::st
   NamedArrays arrays;
   for (size_t i = 0; i < ports.size(); ++i) {
     arrays[ports[i].name] = runner->outputs()[i];
+    ports[i].shape = runner->sizes().output(i);
     if (ports[i].type == NETTUNE_BFLOAT16)
       options.on_note("saving \"" + ports[i].name + "\" as float32: NumPy has no bfloat16");
   }
@@ -144,13 +166,14 @@ std::vector<nettune::Port> run_model_file(const std::string& path, const std::st
 Benchmark bench_model_file(const std::string& path, int runs, bool profile, const RunOptions& options) {
   const std::unique_ptr<Runner> runner = open_runner(path, options);
   if (options.inputs.empty()) {
-    runner->generate_inputs();
+    runner->generate_inputs(options.dims);
   } else {
     load_inputs(*runner, options);
   }
   const std::vector<double> times = time_runs(*runner, runs);
   Benchmark result{runner->manifest().target, runner->threads(),  std::ssize(times),
                    quantile(times, 0.5),      quantile(times, 0), quantile(times, 0.9)};
+  result.dims = name_sizes(runner->manifest(), runner->sizes().values());
   if (profile) result.tasks = profile_tasks(*runner, std::min(times.size(), most_profiled_runs));
   return result;
 }

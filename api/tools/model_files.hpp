@@ -9,10 +9,17 @@ struct StoredTask {
   int id = 0;
   std::string key, name;
   int64_t weight = 0;
-  double flops = 0;
+  double flops = 0;       ///< In a profile, NaN unless the sizes are typical ones.
   std::string reason;     ///< Why it has its default schedule. Empty if it is tuned.
   std::string schedule;   ///< For people.
   double latency_ms = 0;  ///< Of one run of the task. Only a profile knows it.
+  size_t variant = 0;     ///< The number of the typical size whose steps use it.
+};
+
+struct StoredState {
+  nettune::Port input, output;
+  bool in_place = false;  ///< Whether a run appends to it, and copies nothing.
+  int64_t bytes = 0;      ///< What it takes at its largest.
 };
 
 struct ModelFacts {
@@ -21,7 +28,10 @@ struct ModelFacts {
   int threads = 0;
   std::vector<nettune::Port> inputs, outputs;
   int64_t weight_bytes = 0, code_bytes = 0, arena_bytes = 0, scratch_bytes = 0;
-  std::vector<StoredTask> tasks;
+  std::vector<StoredTask> tasks;  ///< Of each typical size in turn.
+  std::vector<nettune::Dimension> dimensions;
+  std::vector<std::map<std::string, int64_t>> typical;
+  std::vector<StoredState> states;
 };
 
 /// Runs none of the file's code.
@@ -32,6 +42,7 @@ struct RunOptions {
   std::string inputs;  ///< An .npz file, or an .npy file if the model has one input.
   int threads = 0;
   std::function<void(const std::string&)> on_note;  ///< Is told of each conversion, for example.
+  std::map<std::string, int64_t> dims;              ///< The sizes to time.
 };
 
 /// Saves the outputs as an .npz file, or as an .npy file if `output` is named so, and gives their ports.
@@ -44,6 +55,7 @@ struct Benchmark {
   int64_t runs = 0;
   double median_ms = 0, min_ms = 0, p90_ms = 0;
   std::optional<std::vector<StoredTask>> tasks;  ///< If a profile was asked for. The costliest task comes first.
+  std::map<std::string, int64_t> dims;           ///< The sizes that were timed.
 };
 
 /// With no file of inputs, it generates some. 0 runs means about two seconds' worth.

@@ -1,6 +1,8 @@
 // The commands that take a compiled model.
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "api/extras.hpp"
 #include "cli/json.hpp"
 
@@ -21,10 +23,46 @@ std::string profile_table(const std::vector<StoredTask>& tasks) {
   for (const StoredTask& task : tasks) {
     const double ms = static_cast<double>(task.weight) * task.latency_ms;
     rows.push_back({std::to_string(task.id), task.name, grouped(task.weight), fixed_ms(task.latency_ms), fixed_ms(ms),
-                    fmt::format("{:.1f}", task.flops / task.latency_ms / 1e6),
+                    std::isnan(task.flops) ? "-" : fmt::format("{:.1f}", task.flops / task.latency_ms / 1e6),
                     fmt::format("{:.1f}%", 100 * ms / network_ms)});
   }
   return format_table("rlrrrrr", rows);
+}
+
+std::string describe_port(const nettune::Port& port) {
+  return fmt::format("\"{}\" {} {}", port.name, type_name(port.type), format_port_shape(port));
+}
+
+std::vector<Row> interface_rows(const ModelFacts& model) {
+  std::vector<Row> rows;
+  for (const nettune::Dimension& dimension : model.dimensions) {
+    rows.push_back({"Dimension", dimension.name + "=" + format_range(dimension)});
+  }
+  for (const auto& sizes : model.typical) rows.push_back({"Typical", format_sizes(sizes)});
+  for (const nettune::Port& port : model.inputs) rows.push_back({"Input", describe_port(port)});
+  for (const nettune::Port& port : model.outputs) rows.push_back({"Output", describe_port(port)});
+  for (const StoredState& state : model.states) {
+    rows.push_back({"State", fmt::format("{}, {} \"{}\"; up to {}", describe_port(state.input),
+                                         state.in_place ? "grows in place to" : "replaced by", state.output.name,
+                                         format_bytes(state.bytes))});
+  }
+  return rows;
+}
+
+/// One table for each typical size.
+std::string task_tables(const ModelFacts& model) {
+  std::string text;
+  for (size_t variant = 0; variant < std::max<size_t>(model.typical.size(), 1); ++variant) {
+    std::vector<Row> rows{{"ID", "Task", "Weight", "Origin", "Schedule"}};
+    for (const StoredTask& task : model.tasks) {
+      if (task.variant != variant) continue;
+      rows.push_back({std::to_string(task.id), task.name, grouped(task.weight),
+                      task.reason.empty() ? "tuned" : "default (" + task.reason + ")", task.schedule});
+    }
+    text += (model.typical.empty() ? "\n" : "\nNear " + format_sizes(model.typical[variant]) + ":\n") +
+            format_table("rlrll", rows);
+  }
+  return text;
 }
 
 }  // namespace
@@ -32,16 +70,17 @@ std::string profile_table(const std::vector<StoredTask>& tasks) {
 Output run_command(const Arguments& arguments) {
   const std::vector<nettune::Port> outputs = run_model_file(arguments.model, arguments.output, run_options(arguments));
   std::vector<Row> rows;
-  for (const auto& [name, type, shape] : outputs) rows.push_back({name, type_name(type), format_shape(shape)});
+  for (const nettune::Port& port : outputs) rows.push_back({port.name, type_name(port.type), format_shape(port.shape)});
   return {{{"outputs", outputs}}, "Wrote " + arguments.output + ":\n" + format_table("lll", rows)};
 }
 
 Output bench_command(const Arguments& arguments) {
   const Benchmark result = bench_model_file(arguments.model, arguments.runs, arguments.profile, run_options(arguments));
   const std::string summary =
-      fmt::format("Median {} ms, minimum {} ms, 90th percentile {} ms; {} on {}.\n", fixed_ms(result.median_ms),
+      fmt::format("Median {} ms, minimum {} ms, 90th percentile {} ms; {} on {}{}.\n", fixed_ms(result.median_ms),
                   fixed_ms(result.min_ms), fixed_ms(result.p90_ms), counted(result.runs, "run"),
-                  is_gpu_target(result.target) ? result.target : counted(result.threads, "thread"));
+                  is_gpu_target(result.target) ? result.target : counted(result.threads, "thread"),
+                  result.dims.empty() ? "" : ", at " + format_sizes(result.dims));
   return {result, (result.tasks ? profile_table(*result.tasks) : "") + summary};
 }
 
@@ -55,19 +94,16 @@ Output inspect_command(const Arguments& arguments) {
                          {"Memory", fmt::format("weights {}, code {}, arena {}, scratch {} a thread",
                                                 format_bytes(model.weight_bytes), format_bytes(model.code_bytes),
                                                 format_bytes(model.arena_bytes), format_bytes(model.scratch_bytes))}};
-  for (const auto& [role, ports] : {std::pair("Input", &model.inputs), std::pair("Output", &model.outputs)}) {
-    for (const auto& [name, type, shape] : *ports)
-      facts.push_back({role, fmt::format("\"{}\" {} {}", name, type_name(type), format_shape(shape))});
-  }
-  std::vector<Row> rows{{"ID", "Task", "Weight", "Origin", "Schedule"}};
+  std::ranges::move(interface_rows(model), std::back_inserter(facts));
   Json json = model;
   Json& tasks = json["tasks"] = Json::array();
   for (const StoredTask& task : model.tasks) {
-    rows.push_back({std::to_string(task.id), task.name, grouped(task.weight),
-                    task.reason.empty() ? "tuned" : "default (" + task.reason + ")", task.schedule});
-    tasks.emplace_back(origin_json(task)).update({{"weight", task.weight}, {"description", task.schedule}});
+    tasks.emplace_back(origin_json(task))
+        .update({{"weight", task.weight},
+                 {"description", task.schedule},
+                 {"typical", model.typical.empty() ? Json() : Json(task.variant)}});
   }
-  return {json, format_table("ll", facts) + "\n" + format_table("rlrll", rows)};
+  return {json, format_table("ll", facts) + task_tables(model)};
 }
 
 }  // namespace nt::cli

@@ -137,7 +137,8 @@ std::string failure_table(const Findings& findings) {
 std::string port_table(const nettune::Network& network) {
   std::vector<Row> rows{{"Tensor", "Role", "Type", "Shape"}};
   for (const auto& [role, ports] : {std::pair("input", inputs_of(network)), std::pair("output", outputs_of(network))}) {
-    for (const auto& [name, type, shape] : ports) rows.push_back({name, role, type_name(type), format_shape(shape)});
+    for (const nettune::Port& port : ports)
+      rows.push_back({port.name, role, type_name(port.type), format_port_shape(port)});
   }
   return table("ports", "llll", rows);
 }

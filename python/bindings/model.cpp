@@ -7,7 +7,8 @@
 namespace nt::python {
 namespace {
 
-void run_model(LoadedModel& model, const nb::dict& inputs, const nb::list& outputs) {
+/// `allocate` is given the outputs' shapes, and gives the arrays to write them into.
+void run_model(LoadedModel& model, const nb::dict& inputs, const nb::callable& allocate) {
   std::deque<HostArray> arrays;  // The views point into these.
   std::map<std::string, nettune_tensor> given;
   for (const auto& [key, value] : inputs) {
@@ -15,12 +16,47 @@ void run_model(LoadedModel& model, const nb::dict& inputs, const nb::list& outpu
     given[name] = arrays.emplace_back(read_array(value, "input \"" + name + "\"")).view();
   }
   std::vector<nettune_tensor> results;
-  for (const nb::handle output : outputs) {
-    const std::string role = "output \"" + model.outputs.at(results.size()).name + "\"";
-    results.push_back(arrays.emplace_back(writable_array(output, role)).view());
+  const auto take_outputs = [&](const std::vector<std::vector<int64_t>>& shapes) {
+    for (const nb::handle output : allocate(shapes)) {
+      const std::string role = "output \"" + model.outputs.at(results.size()).name + "\"";
+      results.push_back(arrays.emplace_back(writable_array(output, role)).view());
+    }
+  };
+  // Taking the GIL back may mean waiting for other threads, which fixed shapes have no need of.
+  const bool is_fixed = model.dimensions.empty();
+  if (is_fixed) {
+    std::vector<std::vector<int64_t>> shapes;
+    for (const nettune::Port& port : model.outputs) shapes.push_back(port.shape);
+    take_outputs(shapes);
   }
   with_public_errors([&] { model.adopt(); });  // The GIL keeps other threads out of it.
-  without_gil([&] { model.run(given, results); });
+  try {
+    const nb::gil_scoped_release released;
+    model.run(given, [&](const std::vector<std::vector<int64_t>>& shapes) {
+      if (!is_fixed) {
+        const nb::gil_scoped_acquire held;
+        take_outputs(shapes);
+      }
+      return results;
+    });
+  } catch (const nb::python_error&) {
+    throw;
+  } catch (...) {
+    rethrow_as_public_error();
+  }
+}
+
+void reset_model(LoadedModel& model) {
+  with_public_errors([&] { model.adopt(); });
+  without_gil([&] { model.reset(); });
+}
+
+nb::list dimension_fields(const LoadedModel& model) {
+  nb::list fields;
+  for (const auto& [name, least, most, listed] : model.dimensions) {
+    fields.append(nb::make_tuple(to_text(name), least, most, listed));
+  }
+  return fields;
 }
 
 }  // namespace
@@ -29,6 +65,9 @@ void bind_models(nb::module_& module) {
   nb::class_<LoadedModel>(module, "Model")
       .def("inputs", [](const LoadedModel& model) { return fields_of(model.inputs); })
       .def("outputs", [](const LoadedModel& model) { return fields_of(model.outputs); })
+      .def("states", [](const LoadedModel& model) { return fields_of(model.states); })
+      .def("dimensions", dimension_fields)
+      .def("reset", reset_model)
       .def("threads", [](const LoadedModel& model) { return model.threads; })
       .def("run", run_model);
   module.def("load", [](const std::filesystem::path& path, int threads) {

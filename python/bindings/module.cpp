@@ -50,8 +50,9 @@ std::vector<std::string> to_strings(const std::vector<std::filesystem::path>& pa
 
 nb::list fields_of(const std::vector<nettune::Port>& ports) {
   nb::list fields;
-  for (const auto& [name, type, shape] : ports)
-    fields.append(nb::make_tuple(to_text(name), nb::tuple(nb::cast(shape)), type_name(type)));
+  for (const auto& [name, type, shape, axes] : ports)
+    fields.append(
+        nb::make_tuple(to_text(name), nb::tuple(nb::cast(shape)), type_name(type), nb::tuple(to_texts(axes))));
   return fields;
 }
 

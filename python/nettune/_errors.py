@@ -25,6 +25,7 @@ class TuningWarning(UserWarning):
 
 
 _SETTINGS = re.compile(r"(?: --(?:dim|shape) (?:'[^']*=\w+'|[^\s']+=\w+))+$", re.MULTILINE)
+_ENTRY = re.compile(r"(?<=\s)--(dim|shape) ([^\s=]+)$", re.MULTILINE)
 _KEYWORDS = {"dim": "dims", "shape": "shapes", "output-name": "output_names", "worker": "workers"}
 _FLAG = re.compile(
     r"(?<=\s)--(dim|shape|output-name|worker|signature|strict|threads|target|precision|timeout|time|trials"
@@ -48,4 +49,5 @@ def in_python_terms(message: str) -> str:
     def keyword(flag: re.Match[str]) -> str:
         return f"{_KEYWORDS.get(flag[1], flag[1].replace('-', '_'))}={flag[2] or ''}"
 
+    message = _ENTRY.sub(lambda flag: f'{_KEYWORDS[flag[1]]}["{flag[2]}"]', message)
     return _FLAG.sub(keyword, _SETTINGS.sub(_as_arguments, message))

@@ -15,15 +15,28 @@ from ._options import PathLike
 
 @dataclass(frozen=True)
 class Port:
-    """An input or an output."""
+    """An input, an output or a state.
+
+    Attributes:
+        shape: An axis that varies has the largest extent that it can take.
+        axes: Empty if the shape is fixed. Otherwise what each axis varies with: "batch", "past + sequence", or "" for
+            nothing.
+    """
 
     name: str
     shape: tuple[int, ...]
     dtype: str
+    axes: tuple[str, ...] = ()
+
+
+def _describe_port(port: Port) -> str:
+    names = port.axes or ("",) * len(port.shape)
+    extents = ", ".join(name or str(extent) for name, extent in zip(names, port.shape, strict=True))
+    return f"{port.name}: {port.dtype}[{extents}]"
 
 
 def describe_ports(inputs: Sequence[Port], outputs: Sequence[Port]) -> str:
-    sides = (", ".join(f"{port.name}: {port.dtype}{list(port.shape)}" for port in side) for side in (inputs, outputs))
+    sides = (", ".join(map(_describe_port, side)) for side in (inputs, outputs))
     return "({}) -> ({})".format(*sides)
 
 
@@ -58,14 +71,14 @@ def readable(value: Any) -> object:
 
 
 class Model:
-    """A compiled model with its own threads and memory. `load` makes one.
+    """A compiled model with its own threads, memory and state. `load` makes one.
 
     Threads that share it take turns; to run at once, each loads its own, and the weights stay shared.
     """
 
     def __init__(self, native: _core.Model) -> None:
         self._native = native
-        self._results = [(name, shape, _numpy_type(dtype)) for name, shape, dtype in native.outputs()]
+        self._types = {port.name: _numpy_type(port.dtype) for port in self.outputs}
 
     @property
     def inputs(self) -> list[Port]:
@@ -78,6 +91,16 @@ class Model:
         return [Port(*fields) for fields in self._native.outputs()]
 
     @property
+    def states(self) -> list[Port]:
+        """What it keeps from one run for the next. These are not among the inputs and outputs."""
+        return [Port(*fields) for fields in self._native.states()]
+
+    @property
+    def dims(self) -> dict[str, Sequence[int]]:
+        """The sizes that each dimension may have in a run, as a range or a list. Empty if all shapes are fixed."""
+        return {name: listed or range(least, most + 1) for name, least, most, listed in self._native.dimensions()}
+
+    @property
     def threads(self) -> int:
         """How many threads a run uses."""
         return self._native.threads()
@@ -86,23 +109,33 @@ class Model:
         """Runs the model, and gives its outputs by name as new NumPy arrays.
 
         Args:
-            inputs: NumPy or DLPack arrays, by name. One that is contiguous and of the right type is read in place.
-                Another type is converted where that is safe.
+            inputs: NumPy or DLPack arrays, by name. Their shapes give the dimensions their values. One that is
+                contiguous and of the right type is read in place. Another type is converted where that is safe.
             out: Arrays to write some outputs into, which are then returned in place of new ones.
 
         Raises:
-            InputError: A name, shape or type is wrong, or an index in the data is out of range.
+            InputError: A name, shape or type is wrong, the state is full, or an index in the data is out of range.
+                The state is then as it was.
         """
         if not isinstance(inputs, Mapping) or not all(isinstance(name, str) for name in inputs):
             raise TypeError(f"run takes a dict of arrays, with the keys {[port.name for port in self.inputs]}")
         out = out or {}
-        results = {name: out[name] if name in out else np.empty(shape, dtype) for name, shape, dtype in self._results}
         for name in out:
-            if name not in results:
-                raise InputError(f'the model has no output "{name}"\n  its outputs: {list(results)}')
-        arrays = {name: readable(value) for name, value in inputs.items()}
-        self._native.run(arrays, [_shared(result) for result in results.values()])
+            if name not in self._types:
+                raise InputError(f'the model has no output "{name}"\n  its outputs: {list(self._types)}')
+        results: dict[str, NDArray[Any]] = {}
+
+        def allocate(shapes: list[list[int]]) -> list[object]:
+            for (name, dtype), shape in zip(self._types.items(), shapes, strict=True):
+                results[name] = out[name] if name in out else np.empty(shape, dtype)
+            return [_shared(result) for result in results.values()]
+
+        self._native.run({name: readable(value) for name, value in inputs.items()}, allocate)
         return results
+
+    def reset(self) -> None:
+        """Forgets the state, so that the next run starts as the first did."""
+        self._native.reset()
 
     def __repr__(self) -> str:
         return f"<nettune.Model {describe_ports(self.inputs, self.outputs)}>"

@@ -41,16 +41,25 @@ nettune_status guarded(const Work& work) {
   }
 }
 
-nettune_status describe(const nettune_model* model, std::vector<PortInfo> Manifest::* side, size_t index,
-                        const char** name, nettune_tensor* tensor) {
+using Side = const std::vector<PortInfo>& (Model::*)() const;
+
+nettune_status describe(const nettune_model* model, Side side, size_t index, const char** name,
+                        nettune_tensor* tensor) {
   if (!model) return fail(NETTUNE_INVALID_ARGUMENT, "the model is null");
-  const std::vector<PortInfo>& ports = model->model->manifest().*side;
+  const std::vector<PortInfo>& ports = (*model->model.*side)();
   if (index >= ports.size()) return fail(NETTUNE_INVALID_ARGUMENT, "the model has no input or output of that index");
   const PortInfo& port = ports[index];
   if (name) *name = port.name.c_str();
   if (tensor)
     *tensor = {nullptr, port.shape.data(), static_cast<int32_t>(port.shape.size()), port.type.code, NETTUNE_HOST};
   return NETTUNE_OK;
+}
+
+const char* axis_name(const nettune_model* model, Side side, size_t index, int32_t axis) {
+  if (!model || index >= (*model->model.*side)().size()) return nullptr;
+  const PortInfo& port = (*model->model.*side)()[index];
+  if (axis < 0 || axis >= std::ssize(port.shape)) return nullptr;
+  return port.extent_names.empty() ? "" : port.extent_names[axis].c_str();
 }
 
 Context& held(nettune_context* context) {
@@ -95,12 +104,37 @@ size_t nettune_model_output_count(const nettune_model* model) {
 
 nettune_status nettune_model_input(const nettune_model* model, size_t index, const char** name,
                                    nettune_tensor* tensor) {
-  return describe(model, &Manifest::inputs, index, name, tensor);
+  return describe(model, &Model::largest_inputs, index, name, tensor);
 }
 
 nettune_status nettune_model_output(const nettune_model* model, size_t index, const char** name,
                                     nettune_tensor* tensor) {
-  return describe(model, &Manifest::outputs, index, name, tensor);
+  return describe(model, &Model::largest_outputs, index, name, tensor);
+}
+
+const char* nettune_model_input_axis(const nettune_model* model, size_t index, int32_t axis) {
+  return axis_name(model, &Model::largest_inputs, index, axis);
+}
+
+const char* nettune_model_output_axis(const nettune_model* model, size_t index, int32_t axis) {
+  return axis_name(model, &Model::largest_outputs, index, axis);
+}
+
+size_t nettune_model_dimension_count(const nettune_model* model) {
+  return model ? model->model->manifest().dimensions.size() : 0;
+}
+
+nettune_status nettune_model_dimension(const nettune_model* model, size_t index, nettune_dimension* dimension) {
+  if (!model || !dimension) return fail(NETTUNE_INVALID_ARGUMENT, "the model or the place for the dimension is null");
+  const std::vector<DimensionInfo>& dimensions = model->model->manifest().dimensions;
+  if (index >= dimensions.size()) return fail(NETTUNE_INVALID_ARGUMENT, "the model has no dimension of that index");
+  const DimensionInfo& info = dimensions[index];
+  *dimension = {info.name.c_str(), info.least, info.most, info.listed.data(), info.listed.size()};
+  return NETTUNE_OK;
+}
+
+size_t nettune_model_state_count(const nettune_model* model) {
+  return model ? model->model->manifest().states.size() : 0;
 }
 
 size_t nettune_tensor_bytes(const nettune_tensor* tensor) {
@@ -116,6 +150,22 @@ nettune_status nettune_context_create(const nettune_model* model, int32_t thread
 }
 
 void nettune_context_free(nettune_context* context) { delete context; }
+
+nettune_status nettune_context_output_shape(nettune_context* context, const nettune_tensor* inputs, size_t input_count,
+                                            size_t index, int64_t* shape) {
+  return guarded([&] {
+    if (index >= held(context).model().manifest().outputs.size()) {
+      throw Error(NETTUNE_INVALID_ARGUMENT, "the model has no output of that index");
+    }
+    const std::vector<int64_t>& extents = held(context).sizes_for(tensors(inputs, input_count)).output(index);
+    if (!shape && !extents.empty()) throw Error(NETTUNE_INVALID_ARGUMENT, "the place for the shape is null");
+    std::ranges::copy(extents, shape);
+  });
+}
+
+nettune_status nettune_context_reset(nettune_context* context) {
+  return guarded([&] { held(context).reset(); });
+}
 
 nettune_status nettune_context_run(nettune_context* context, const nettune_tensor* inputs, size_t input_count,
                                    const nettune_tensor* outputs, size_t output_count) {

@@ -93,6 +93,10 @@ class Queue final : public GpuQueue {
     submit("give an output", &Api::copy, reinterpret_cast<Pointer>(to), pointer(from), bytes);
   }
 
+  void copy(GpuAddress to, GpuAddress from, int64_t bytes) override {
+    submit("copy memory", &Api::copy, pointer(to), pointer(from), bytes);
+  }
+
   void fill(GpuAddress to, std::byte value, int64_t bytes) override {
     submit("fill memory", &Api::fill, pointer(to), static_cast<unsigned char>(value), bytes);
   }

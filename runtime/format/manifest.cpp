@@ -74,6 +74,8 @@ void validate_dimensions(const Manifest& manifest) {
     require(fits(0, dimension.least, dimension.most) && dimension.most <= max_bytes &&
                 std::ranges::all_of(dimension.listed, in_range),
             "dimension \"" + dimension.name + "\" has an invalid range");
+    require(std::ranges::count(manifest.dimensions, dimension.name, &DimensionInfo::name) == 1,
+            "two dimensions are called \"" + dimension.name + "\"");
     const auto gives = [&](const PortInfo& port) { return port.gives(i); };
     require(
         std::ranges::any_of(manifest.inputs, gives) || std::ranges::any_of(manifest.states, gives, &StateInfo::input),

@@ -45,6 +45,8 @@ class GpuQueue : public GpuObject {
  public:
   virtual void write(GpuAddress to, const void* from, int64_t bytes, nettune_memory place = NETTUNE_HOST) = 0;
   virtual void read(void* to, GpuAddress from, int64_t bytes, nettune_memory place = NETTUNE_HOST) = 0;
+  /// The two ranges do not overlap.
+  virtual void copy(GpuAddress to, GpuAddress from, int64_t bytes) = 0;
   virtual void fill(GpuAddress to, std::byte value, int64_t bytes) = 0;
   virtual void run(const GpuSequence& sequence) = 0;
   /// Runs it and waits. Gives the milliseconds between the device's own events.

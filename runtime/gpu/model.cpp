@@ -12,10 +12,14 @@ using Space = Location::Space;
 
 /// More branches than this seldom run side by side, and the next step must wait on each of them.
 constexpr size_t most_side_by_side = 4;
+/// Starting a transfer takes some microseconds, in which about this many bytes could have been moved.
+constexpr int64_t transfer_cost_bytes = 64 << 10;
+/// After this many changes of size with no wait between them, enqueuing a run waits for the earlier ones.
+constexpr size_t most_queued_sizes = 4096;
 
 bool overlap(const Location& a, const Location& b) {
   if (a.space != b.space) return false;
-  if (a.space == Space::input || a.space == Space::output) return a.position == b.position;
+  if (a.space != Space::weights && a.space != Space::arena) return a.position == b.position;
   return std::max(a.position, b.position) < std::min(a.position + a.bytes, b.position + b.bytes);
 }
 
@@ -28,6 +32,12 @@ bool disturbs(const Manifest& manifest, const Step& writer, const Step& other) {
     return overlap(location, writer.operands.back()) || overlap(location, workspace(writer));
   };
   return is_written(workspace(other)) || std::ranges::any_of(other.operands, is_written);
+}
+
+/// Whether moving the tensor at once, gaps and all, is cheaper than moving its pieces one by one.
+bool is_worth_staging(const nettune_tensor& tensor, const PortInfo& port) {
+  const auto [pieces, bytes] = footprint(extents_of(tensor), port);
+  return tensor.memory == NETTUNE_HOST && pieces > 1 && bytes / transfer_cost_bytes < pieces;
 }
 
 }  // namespace
@@ -63,18 +73,33 @@ GpuContext::GpuContext(const GpuModel& model, const Manifest& manifest)
     used += round_up(bytes, buffer_alignment);
     return address;
   };
+  const auto take_port = [&](const PortInfo& port) {
+    return Port{take(port.bytes()), may_have_gaps(port) ? Pages::small(port.bytes()) : Pages()};
+  };
   take(manifest.arena_bytes);
-  for (const PortInfo& port : manifest.inputs) inputs_.push_back(take(port.bytes()));
-  for (const PortInfo& port : manifest.outputs) outputs_.push_back(take(port.bytes()));
+  for (const PortInfo& port : manifest.inputs) inputs_.push_back(take_port(port));
+  for (const PortInfo& port : manifest.outputs) outputs_.push_back(take_port(port));
+  for (const StateInfo& state : manifest.states) {
+    states_.push_back({take(state.buffer_bytes()), take(state.in_place ? 0 : state.output.bytes())});
+  }
+  sizes_address_ = take(8 * std::ssize(manifest.dimensions));
   status_address_ = take(4 * std::ssize(manifest.steps));
   memory_ = model.gpu->allocate(used);
-  status_address_.memory = memory_.get();
-  for (GpuAddress& port : inputs_) port.memory = memory_.get();
-  for (GpuAddress& port : outputs_) port.memory = memory_.get();
+  sizes_address_.memory = status_address_.memory = memory_.get();
+  for (Port& port : inputs_) port.address.memory = memory_.get();
+  for (Port& port : outputs_) port.address.memory = memory_.get();
+  for (State& state : states_) state.current.memory = state.next.memory = memory_.get();
+  queued_sizes_.reserve(most_queued_sizes * manifest.dimensions.size());
 
+  for (size_t variant = 0; variant < manifest.variant_count(); ++variant) record(manifest.steps_of(variant));
+  if (!statuses_.empty()) queue_->fill(status_address_, std::byte{0}, 4 * std::ssize(statuses_));
+  queue_->wait();
+}
+
+void GpuContext::record(std::span<const Step> steps) {
   std::span<const Step> group;
-  for (const Step& step : manifest.steps) {
-    GpuLaunch launch{model.kernels[step.task].get()};
+  for (const Step& step : steps) {
+    GpuLaunch launch{model_.kernels[step.task].get()};
     for (const Location& location : step.operands) launch.arguments.push_back(locate(location));
     launch.arguments.push_back({memory_.get(), step.workspace});
     launch.arguments.push_back(status_address_ + 4 * std::ssize(launches_));
@@ -82,14 +107,12 @@ GpuContext::GpuContext(const GpuModel& model, const Manifest& manifest)
         !group.empty() && group.size() < most_side_by_side &&
         std::ranges::none_of(
             group,
-            [&](const Step& other) { return disturbs(manifest, step, other) || disturbs(manifest, other, step); });
+            [&](const Step& other) { return disturbs(manifest_, step, other) || disturbs(manifest_, other, step); });
     group = launch.beside_previous ? std::span(group.data(), group.size() + 1) : std::span(&step, 1);
     launches_.push_back(std::move(launch));
-    if (manifest.tasks[step.task].kernel.checks_indices) statuses_.resize(manifest.steps.size());
+    if (manifest_.tasks[step.task].kernel.checks_indices) statuses_.resize(manifest_.steps.size());
   }
-  if (!launches_.empty()) sequence_ = model.gpu->record(launches_);
-  if (!statuses_.empty()) queue_->fill(status_address_, std::byte{0}, 4 * std::ssize(statuses_));
-  queue_->wait();
+  sequences_.push_back(steps.empty() ? nullptr : model_.gpu->record(std::span(launches_).last(steps.size())));
 }
 
 GpuContext::~GpuContext() {
@@ -101,29 +124,117 @@ GpuContext::~GpuContext() {
 }
 
 GpuAddress GpuContext::locate(const Location& location) const {
-  if (location.space == Space::input) return inputs_[location.position];
-  if (location.space == Space::output) return outputs_[location.position];
-  return {(location.space == Space::weights ? model_.weights : memory_).get(), location.position};
+  switch (location.space) {
+    case Space::input: return inputs_[location.position].address;
+    case Space::output: return outputs_[location.position].address;
+    case Space::state: return states_[location.position].current;
+    case Space::next_state: return states_[location.position].next;
+    case Space::sizes: return sizes_address_;
+    case Space::weights: return {model_.weights.get(), location.position};
+    default: return {memory_.get(), location.position};
+  }
+}
+
+void GpuContext::zero_state(const Sizes& sizes) {
+  for (size_t i = 0; i < states_.size(); ++i) {
+    const StateInfo& state = manifest_.states[i];
+    const int64_t used = footprint(sizes.state(i), state.input).bytes;
+    if (used > 0) queue_->fill(states_[i].current, std::byte{0}, state.in_place ? state.bytes : used);
+  }
+}
+
+void GpuContext::carry_state(const Sizes& sizes) {
+  for (size_t i = 0; i < states_.size(); ++i) {
+    const StateInfo& state = manifest_.states[i];
+    if (state.in_place) continue;
+    const auto copy = [&](int64_t from, int64_t to, int64_t bytes) {
+      if (bytes > 0) queue_->copy(states_[i].current + to, states_[i].next + from, bytes);
+    };
+    if (state.input.shape == state.output.shape) {
+      copy(0, 0, footprint(sizes.next_state(i), state.output).bytes);
+    } else {
+      for_each_piece(sizes.next_state(i), state.output.shape, state.input.shape, state.input.type.bytes, copy);
+    }
+  }
+}
+
+void GpuContext::drain() {
+  queue_->wait();
+  queued_sizes_.clear();
+}
+
+void GpuContext::write_sizes(const Sizes& sizes) {
+  const std::vector<int64_t>& values = sizes.values();
+  if (values.empty()) return;
+  if (queued_sizes_.empty() || !std::ranges::equal(values, std::span(queued_sizes_).last(values.size()))) {
+    if (queued_sizes_.size() == most_queued_sizes * values.size()) drain();
+    queued_sizes_.insert(queued_sizes_.end(), values.begin(), values.end());
+  }
+  queue_->write(sizes_address_, std::span(queued_sizes_).last(values.size()).data(), 8 * std::ssize(values));
+}
+
+void GpuContext::write_input(size_t index, const nettune_tensor& tensor, bool may_stage) {
+  const PortInfo& port = manifest_.inputs[index];
+  const Port& home = inputs_[index];
+  const Axes extents = extents_of(tensor);
+  if (may_stage && is_worth_staging(tensor, port)) {
+    copy_elements(extents, tensor.data, extents, home.staging.data(), port.shape, port.type.bytes);
+    return queue_->write(home.address, home.staging.data(), footprint(extents, port).bytes);
+  }
+  for_each_piece(extents, extents, port.shape, port.type.bytes, [&](int64_t from, int64_t to, int64_t bytes) {
+    queue_->write(home.address + to, static_cast<const std::byte*>(tensor.data) + from, bytes,
+                  static_cast<nettune_memory>(tensor.memory));
+  });
+}
+
+void GpuContext::read_output(size_t index, const nettune_tensor& tensor, bool may_stage) {
+  const PortInfo& port = manifest_.outputs[index];
+  const Port& home = outputs_[index];
+  const Axes extents = extents_of(tensor);
+  if (may_stage && is_worth_staging(tensor, port)) {
+    return queue_->read(home.staging.data(), home.address, footprint(extents, port).bytes);
+  }
+  for_each_piece(extents, port.shape, extents, port.type.bytes, [&](int64_t from, int64_t to, int64_t bytes) {
+    queue_->read(static_cast<std::byte*>(tensor.data) + to, home.address + from, bytes,
+                 static_cast<nettune_memory>(tensor.memory));
+  });
+}
+
+void GpuContext::unstage(std::span<const nettune_tensor> outputs) const {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const PortInfo& port = manifest_.outputs[i];
+    if (!is_worth_staging(outputs[i], port)) continue;
+    const Axes extents = extents_of(outputs[i]);
+    copy_elements(extents, outputs_[i].staging.data(), port.shape, outputs[i].data, extents, port.type.bytes);
+  }
+}
+
+void GpuContext::launch(size_t variant, std::span<double> step_ms) {
+  if (step_ms.empty()) {
+    if (sequences_[variant]) queue_->run(*sequences_[variant]);
+    return;
+  }
+  for (const Step& step : manifest_.steps_of(variant)) {
+    const size_t number = &step - manifest_.steps.data();
+    const double ms = queue_->time(*model_.gpu->record({&launches_[number], 1}));
+    if (number < step_ms.size()) step_ms[number] = ms;
+  }
 }
 
 void GpuContext::enqueue(std::span<const nettune_tensor> inputs, std::span<const nettune_tensor> outputs,
-                         std::optional<void*> stream, std::span<double> step_ms) {
-  const auto place = [](const nettune_tensor& tensor) { return static_cast<nettune_memory>(tensor.memory); };
+                         const Sizes& sizes, std::optional<void*> stream, std::span<double> step_ms) {
+  // On a caller's stream the tensors are read and written in its order, which a copy on the host could not keep.
+  const bool may_stage = !stream;
   queue_->use_stream(stream);
   try {
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const int64_t bytes = manifest_.inputs[i].bytes();
-      if (bytes > 0) queue_->write(inputs_[i], inputs[i].data, bytes, place(inputs[i]));
-    }
-    if (step_ms.empty() && sequence_) queue_->run(*sequence_);
-    for (size_t i = 0; !step_ms.empty() && i < launches_.size(); ++i) {
-      const double ms = queue_->time(*model_.gpu->record({&launches_[i], 1}));
-      if (i < step_ms.size()) step_ms[i] = ms;
-    }
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const int64_t bytes = manifest_.outputs[i].bytes();
-      if (bytes > 0) queue_->read(outputs[i].data, outputs_[i], bytes, place(outputs[i]));
-    }
+    write_sizes(sizes);
+    // Earlier runs, or work on CUDA's default stream, may still be writing an input that the host is about to copy.
+    bool stages_input = false;
+    for (size_t i = 0; i < inputs.size(); ++i) stages_input |= is_worth_staging(inputs[i], manifest_.inputs[i]);
+    if (may_stage && stages_input) drain();
+    for (size_t i = 0; i < inputs.size(); ++i) write_input(i, inputs[i], may_stage);
+    launch(sizes.variant(), step_ms);
+    for (size_t i = 0; i < outputs.size(); ++i) read_output(i, outputs[i], may_stage);
   } catch (const Error&) {
     queue_->use_stream(std::nullopt);
     queue_->wait();  // After a failure the caller may free its tensors at once.
@@ -134,7 +245,7 @@ void GpuContext::enqueue(std::span<const nettune_tensor> inputs, std::span<const
 
 std::optional<size_t> GpuContext::wait() {
   if (!statuses_.empty()) queue_->read(statuses_.data(), status_address_, 4 * std::ssize(statuses_));
-  queue_->wait();
+  drain();
   const auto failed = std::ranges::find_if(statuses_, [](int32_t status) { return status != kernel_ok; });
   if (failed == statuses_.end()) return std::nullopt;
   queue_->fill(status_address_, std::byte{0}, 4 * std::ssize(statuses_));

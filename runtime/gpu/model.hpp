@@ -3,6 +3,7 @@
 
 #include "runtime/format/container.hpp"
 #include "runtime/gpu/device.hpp"
+#include "runtime/sizes.hpp"
 
 namespace nt::runtime {
 
@@ -16,31 +17,55 @@ struct GpuModel {
   std::vector<std::shared_ptr<GpuKernel>> kernels;  ///< By task.
 };
 
-/// The ports are copied to and from the context's own memory, so one recorded sequence serves every run, whatever
-/// the caller's addresses and their alignment.
+/// The ports are copied to and from the context's own memory, so one recorded sequence for each variant serves every
+/// run, whatever the caller's addresses and their alignment. Its calls describe a run by `sizes`, which has resolved
+/// that run's inputs.
 class GpuContext {
  public:
   /// Both must outlive it.
   GpuContext(const GpuModel& model, const Manifest& manifest);
   ~GpuContext();
 
-  /// The tensors have been checked. With `step_ms` the steps run one by one, and are timed.
-  void enqueue(std::span<const nettune_tensor> inputs, std::span<const nettune_tensor> outputs,
+  void zero_state(const Sizes& sizes);
+  /// The tensors have been checked. With `step_ms` the steps run one by one, and are timed. With no `stream`, the
+  /// outputs are whole only after `wait` and `unstage`.
+  void enqueue(std::span<const nettune_tensor> inputs, std::span<const nettune_tensor> outputs, const Sizes& sizes,
                std::optional<void*> stream, std::span<double> step_ms = {});
   /// Gives the first step that met an index out of range since the last call, if one did.
   std::optional<size_t> wait();
+  void unstage(std::span<const nettune_tensor> outputs) const;
+  /// Makes what the run wrote the state that the next one reads.
+  void carry_state(const Sizes& sizes);
 
  private:
+  struct Port {
+    GpuAddress address;
+    Pages staging;  ///< Host memory in the device's layout, so that one transfer can move many pieces.
+  };
+  struct State {
+    GpuAddress current, next;
+  };
+
   GpuAddress locate(const Location& location) const;
+  void record(std::span<const Step> steps);
+  void write_sizes(const Sizes& sizes);
+  void write_input(size_t index, const nettune_tensor& tensor, bool may_stage);
+  void read_output(size_t index, const nettune_tensor& tensor, bool may_stage);
+  void launch(size_t variant, std::span<double> step_ms);
+  void drain();
 
   const GpuModel& model_;
   const Manifest& manifest_;
-  std::shared_ptr<GpuMemory> memory_;  ///< The arena, the ports, and a status for each step.
-  std::vector<GpuAddress> inputs_, outputs_;
-  GpuAddress status_address_;
-  std::vector<int32_t> statuses_;  ///< Empty if no kernel checks an index.
-  std::vector<GpuLaunch> launches_;
-  std::unique_ptr<GpuSequence> sequence_;
+  std::shared_ptr<GpuMemory> memory_;  ///< The arena, the ports, the state, the sizes, and a status for each step.
+  std::vector<Port> inputs_, outputs_;
+  std::vector<State> states_;
+  GpuAddress sizes_address_, status_address_;
+  /// The sizes of the runs that have not been waited for, end to end. The queue may have yet to read them, so it never
+  /// grows past the room that it is made with.
+  std::vector<int64_t> queued_sizes_;
+  std::vector<int32_t> statuses_;                        ///< Empty if no kernel checks an index.
+  std::vector<GpuLaunch> launches_;                      ///< By step.
+  std::vector<std::unique_ptr<GpuSequence>> sequences_;  ///< By variant; null if it has no steps.
   std::unique_ptr<GpuQueue> queue_;
 };
 

@@ -100,6 +100,12 @@ class Queue final : public GpuQueue {
           "give an output");
   }
 
+  void copy(GpuAddress to, GpuAddress from, int64_t bytes) override {
+    check(
+        loader().copy(queue_.get(), buffer_of(from), buffer_of(to), from.offset, to.offset, bytes, 0, nullptr, nullptr),
+        "copy memory");
+  }
+
   void fill(GpuAddress to, std::byte value, int64_t bytes) override {
     check(loader().fill(queue_.get(), buffer_of(to), &value, 1, to.offset, bytes, 0, nullptr, nullptr), "fill memory");
   }

@@ -52,6 +52,8 @@ struct Loader {
                   Handle*) = library["clEnqueueWriteBuffer"];
   Result (*read)(Handle, Handle, uint32_t, size_t, size_t, void*, uint32_t, const Handle*,
                  Handle*) = library["clEnqueueReadBuffer"];
+  Result (*copy)(Handle, Handle, Handle, size_t, size_t, size_t, uint32_t, const Handle*,
+                 Handle*) = library["clEnqueueCopyBuffer"];
   Result (*fill)(Handle, Handle, const void*, size_t, size_t, size_t, uint32_t, const Handle*,
                  Handle*) = library["clEnqueueFillBuffer"];
   Result (*finish)(Handle) = library["clFinish"];

@@ -1,1 +1,1 @@
-nettune_test(cli_test LIBRARIES nettune_api nettune_arrays PROGRAMS nettune cuda_stand_in)
+nettune_test(cli_test LIBRARIES nettune_api nettune_arrays PROGRAMS nettune cuda_stand_in test_kernels)

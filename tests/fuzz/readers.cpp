@@ -98,8 +98,15 @@ bool read_arrays(std::string_view bytes) {
 
 /// The checksum would stop every mutation, so the bytes are read as a manifest too.
 bool read_model(std::string_view bytes) {
+  const auto is_manifest = [&](uint64_t version) {
+    return accepts<runtime::Error>([&] {
+      const runtime::Manifest manifest = runtime::decode_manifest(bytes, 1 << 20, version);
+      manifest.scratch_bytes();
+      for (const runtime::PortInfo& port : manifest.outputs) manifest.largest_shape(port);
+    });
+  };
   return accepts<runtime::Error>([&] { runtime::open_model_file(MemoryFile(bytes).path()); }) ||
-         accepts<runtime::Error>([&] { runtime::decode_manifest(bytes, 1 << 20).scratch_bytes(); });
+         is_manifest(runtime::model_format_version) || is_manifest(1);
 }
 
 bool read_frame(std::string_view bytes) {

@@ -1,1 +1,2 @@
-nettune_test(runtime_test LIBRARIES nettune_runtime_core nettune_runtime PROGRAMS test_kernels)
+nettune_test(runtime_test LIBRARIES nettune_runtime_core nettune_runtime ${CMAKE_DL_LIBS}
+             PROGRAMS test_kernels cuda_stand_in)

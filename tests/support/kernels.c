@@ -2,6 +2,8 @@
  * operand 1, an element for each item. */
 #include <stdint.h>
 
+#include "sized_kernels.h"
+
 #define KERNEL(name, statement)                                                                              \
   __attribute__((visibility("default"))) int32_t name(void* const* operands, void* workspace, void* scratch, \
                                                       int64_t begin, int64_t end) {                          \
@@ -26,3 +28,21 @@ KERNEL(overruns_scratch_0, out[i] = 2 * in[i]; *(float*)scratch = 0)
 KERNEL(spoils_input_0, ((float*)operands[0])[i] = 9; out[i] = 0)
 KERNEL(crashes_0, __builtin_trap())
 KERNEL(hangs_0, for (;;) out[i] = 0)
+
+/* These fail on an item past the batch, which the runtime must not start. */
+#define FAIL return 1
+#define SIZED_KERNEL(name, statements)                                                                           \
+  __attribute__((visibility("default"))) int32_t name##_0(void* const* operands, void* workspace, void* scratch, \
+                                                          int64_t begin, int64_t end) {                          \
+    const int64_t* n = operands[0];                                                                              \
+    const float *a = operands[1], *b = operands[2];                                                              \
+    float* out = operands[3];                                                                                    \
+    (void)b, (void)workspace, (void)scratch;                                                                     \
+    if (end > n[0]) FAIL;                                                                                        \
+    for (int64_t i = begin; i < end; ++i) {                                                                      \
+      statements;                                                                                                \
+    }                                                                                                            \
+    return 0;                                                                                                    \
+  }
+
+SIZED_KERNELS(SIZED_KERNEL)

@@ -313,11 +313,20 @@ inline TuneReport tune(const Network& network, const TuneOptions& options = {}) 
 struct Port {
   std::string name;
   nettune_type type = NETTUNE_FLOAT32;
-  std::vector<int64_t> shape;
+  std::vector<int64_t> shape;  ///< An axis that varies has the largest extent that it can take.
+  /// Empty if the shape is fixed. Otherwise what each axis varies with: "batch", "past + sequence", or "" for nothing.
+  std::vector<std::string> axes{};
 };
 
-/// A compiled model with its own threads and memory, for one caller at a time. To share one model between threads,
-/// or to have outputs written into your own buffers, use nettune/runtime.h.
+/// A size that each run takes from its inputs or its state.
+struct Dimension {
+  std::string name;
+  int64_t least = 0, most = 0;  ///< Both are taken.
+  std::vector<int64_t> listed;  ///< If it is not empty, only these sizes are taken.
+};
+
+/// A compiled model with its own threads, memory and state, for one caller at a time. To share one model between
+/// threads, or to have outputs written into your own buffers, use nettune/runtime.h.
 class Model {
  public:
   Model(Model&&) noexcept;
@@ -326,8 +335,14 @@ class Model {
 
   std::vector<Port> inputs() const;
   std::vector<Port> outputs() const;
-  /// Tensors go by name. An input of another type is converted where that is safe, and otherwise refused.
+  std::vector<Dimension> dimensions() const;
+  /// What it keeps from one run for the next. These are not among the inputs and outputs.
+  std::vector<Port> states() const;
+  /// Tensors go by name, and their shapes give the dimensions their values. An input of another type is converted
+  /// where that is safe, and otherwise refused. If it throws, the state is as it was.
   std::map<std::string, Tensor> run(const std::map<std::string, Tensor>& inputs);
+  /// Forgets the state, so that the next run starts as the first did.
+  void reset();
 
  private:
   struct State;

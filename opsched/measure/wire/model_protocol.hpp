@@ -12,6 +12,8 @@ struct ModelRequest {
   int model = 0;     ///< Models are numbered in the order of loading.
   std::string name;  ///< To load: what messages call the file.
   int threads = 0;
+  std::vector<std::vector<int64_t>> shapes;  ///< To bind: of each input.
+  std::vector<int64_t> sizes;     ///< To bind: of each dimension. Every run starts from a state of zeros that has them.
   std::vector<std::string> data;  ///< To load, the file. To bind, each input's bytes.
 };
 

@@ -10,16 +10,24 @@ namespace nt {
 
 using Action = ModelRequest::Action;
 
-ModelRunner::Tensors::Tensors(const std::vector<runtime::PortInfo>& ports) {
-  for (const runtime::PortInfo& port : ports) {
-    memory.push_back(runtime::Pages::small(std::max<int64_t>(port.bytes(), 1)));
-    views.push_back({memory.back().data(), port.shape.data(), static_cast<int32_t>(port.shape.size()), port.type.code,
-                     NETTUNE_HOST});
-  }
+void ModelRunner::Tensors::add(const runtime::PortInfo& port, std::vector<int64_t> shape) {
+  const std::vector<int64_t>& kept = shapes.emplace_back(std::move(shape));
+  memory.push_back(runtime::Pages::small(runtime::tensor_bytes(port.type.bytes, kept.data(), kept.size())));
+  views.push_back({memory.back().data(), kept.data(), static_cast<int32_t>(kept.size()), port.type.code, NETTUNE_HOST});
 }
 
-ModelRunner::Loaded::Loaded(std::shared_ptr<const runtime::Model> model, int threads)
-    : context(model, threads), inputs(model->manifest().inputs), outputs(model->manifest().outputs) {}
+void ModelRunner::Loaded::bind(const ModelRequest& request) {
+  const runtime::Manifest& manifest = context.model().manifest();
+  inputs = {};
+  outputs = {};
+  for (size_t i = 0; i < manifest.inputs.size(); ++i) {
+    inputs.add(manifest.inputs[i], request.shapes.at(i));
+    request.data.at(i).copy(static_cast<char*>(inputs.views[i].data), std::max<int64_t>(inputs.memory[i].size(), 0));
+  }
+  context.hold_state(request.sizes);
+  const runtime::Sizes& sizes = context.sizes_for(inputs.views);
+  for (size_t i = 0; i < manifest.outputs.size(); ++i) outputs.add(manifest.outputs[i], sizes.output(i));
+}
 
 ModelReply ModelRunner::load(const ModelRequest& request) {
   const runtime::Descriptor file(memfd_create("nettune-model", MFD_CLOEXEC));
@@ -44,12 +52,10 @@ ModelReply ModelRunner::answer(const ModelRequest& request) {
     const runtime::Manifest& manifest = context.model().manifest();
     ModelReply reply;
     if (request.action == Action::bind) {
-      for (size_t i = 0; i < manifest.inputs.size(); ++i) {
-        request.data.at(i).copy(static_cast<char*>(inputs.views[i].data), manifest.inputs[i].bytes());
-      }
+      models_[request.model].bind(request);
     } else if (request.action == Action::fetch) {
-      for (size_t i = 0; i < manifest.outputs.size(); ++i) {
-        reply.data.emplace_back(static_cast<const char*>(outputs.views[i].data), manifest.outputs[i].bytes());
+      for (const runtime::Pages& output : outputs.memory) {
+        reply.data.emplace_back(reinterpret_cast<const char*>(output.data()), output.size());
       }
     } else {
       reply.step_ms.resize(request.action == Action::profile ? manifest.steps.size() : 0);

@@ -15,13 +15,16 @@ class ModelRunner {
  private:
   /// One side's tensors, in memory of their own.
   struct Tensors {
-    explicit Tensors(const std::vector<runtime::PortInfo>& ports);
+    /// Its elements are zero.
+    void add(const runtime::PortInfo& port, std::vector<int64_t> shape);
 
+    std::deque<std::vector<int64_t>> shapes;
     std::vector<runtime::Pages> memory;
     std::vector<nettune_tensor> views;
   };
   struct Loaded {
-    Loaded(std::shared_ptr<const runtime::Model> model, int threads);
+    Loaded(std::shared_ptr<const runtime::Model> model, int threads) : context(std::move(model), threads) {}
+    void bind(const ModelRequest& request);
 
     runtime::Context context;
     Tensors inputs, outputs;

@@ -1,7 +1,8 @@
 /* The nettune runtime: loads a compiled model (.ntm) and runs it.
  *
  * A model is immutable, and any number of threads may share it. A context holds the memory and threads of one run at
- * a time, so each caller makes its own. A model file holds native code: trust it as you would a shared library. */
+ * a time, and any state that runs pass on, so each caller makes its own. A model file holds native code: trust it as
+ * you would a shared library. */
 #ifndef NETTUNE_RUNTIME_H
 #define NETTUNE_RUNTIME_H
 
@@ -63,6 +64,14 @@ typedef struct nettune_tensor {
   int32_t memory; /* A nettune_memory. */
 } nettune_tensor;
 
+/* A size that each run takes from its inputs or its state. Its pointers are valid until the model handle is freed. */
+typedef struct nettune_dimension {
+  const char* name;
+  int64_t least, most;   /* Both are taken. */
+  const int64_t* listed; /* If `listed_count` is not 0, only these sizes are taken. */
+  size_t listed_count;
+} nettune_dimension;
+
 /* The release, such as "0.1.0". */
 NETTUNE_EXPORT const char* nettune_version(void);
 
@@ -88,28 +97,53 @@ NETTUNE_EXPORT size_t nettune_model_input_count(const nettune_model* model);
 NETTUNE_EXPORT size_t nettune_model_output_count(const nettune_model* model);
 
 /* Describe one input or output: its name, and a tensor that lacks only its data. The name and the shape are valid
- * until the model handle is freed. `name` and `tensor` may each be null. */
+ * until the model handle is freed. `name` and `tensor` may each be null. An axis that varies has the largest extent
+ * that it can take, so a buffer of this shape suffices for every run. */
 NETTUNE_EXPORT nettune_status nettune_model_input(const nettune_model* model, size_t index, const char** name,
                                                   nettune_tensor* tensor);
 NETTUNE_EXPORT nettune_status nettune_model_output(const nettune_model* model, size_t index, const char** name,
                                                    nettune_tensor* tensor);
+
+/* What an axis of one input or output varies with, such as "batch" or "past + sequence". It is "" for a fixed axis, and
+ * null if there is no such axis. Valid until the model handle is freed. */
+NETTUNE_EXPORT const char* nettune_model_input_axis(const nettune_model* model, size_t index, int32_t axis);
+NETTUNE_EXPORT const char* nettune_model_output_axis(const nettune_model* model, size_t index, int32_t axis);
+
+/* A model whose shapes are all fixed has no dimensions. */
+NETTUNE_EXPORT size_t nettune_model_dimension_count(const nettune_model* model);
+NETTUNE_EXPORT nettune_status nettune_model_dimension(const nettune_model* model, size_t index,
+                                                      nettune_dimension* dimension);
+
+/* How many tensors a context keeps from one run for the next. They are not among the inputs and outputs. */
+NETTUNE_EXPORT size_t nettune_model_state_count(const nettune_model* model);
 
 /* The bytes of a tensor's data; 0 if its type or shape is invalid. */
 NETTUNE_EXPORT size_t nettune_tensor_bytes(const nettune_tensor* tensor);
 
 /* Allocates all that runs need. `threads` counts the calling thread; 0 means the physical cores that the process may
  * use; a GPU model starts none. An idle context uses no CPU. On failure *context is null.
- * In a forked child, a CPU context that the parent made runs on the calling thread alone, and may be freed. */
+ * In a forked child, a CPU context that the parent made runs on the calling thread alone, and may be freed. It
+ * has its own copy of the state. No call on it may have been in progress at the fork. */
 NETTUNE_EXPORT nettune_status nettune_context_create(const nettune_model* model, int32_t threads,
                                                      nettune_context** context);
 
 /* No call on it may be in progress; enqueued runs are waited for. Null is allowed. */
 NETTUNE_EXPORT void nettune_context_free(nettune_context* context);
 
+/* Gives the shape that one output has in a run on `inputs`, with the context's state as it is now. Only the inputs'
+ * shapes are read, and they are checked as a run checks them. `shape` has room for the output's rank. */
+NETTUNE_EXPORT nettune_status nettune_context_output_shape(nettune_context* context, const nettune_tensor* inputs,
+                                                           size_t input_count, size_t index, int64_t* shape);
+
+/* Forgets the state, so that the next run starts as the first did. For a model with no state it does nothing. */
+NETTUNE_EXPORT nettune_status nettune_context_reset(nettune_context* context);
+
 /* Runs the model, and returns when the outputs are written. Tensors come in the model's order, belong to the caller,
- * and are used in place; inputs are never written, and an output may overlap no other tensor. Any thread may call it,
- * but only one at a time for each context. After a failure the outputs are undefined and the context stays usable.
- * A GPU model copies the tensors to and from its context. With CUDA it first waits for work on the default stream. */
+ * and have the shapes of this run; inputs are never written, and an output may overlap no other tensor. Any thread may
+ * call it, but only one at a time for each context. After a failure the outputs are undefined, the state is as it was,
+ * and the context stays usable. A CPU model uses a tensor in place, unless it repeats rows that are shorter than the
+ * model has room for. A GPU model copies the tensors to and from its context. With CUDA it first waits for work on the
+ * default stream. */
 NETTUNE_EXPORT nettune_status nettune_context_run(nettune_context* context, const nettune_tensor* inputs,
                                                   size_t input_count, const nettune_tensor* outputs,
                                                   size_t output_count);
@@ -117,13 +151,16 @@ NETTUNE_EXPORT nettune_status nettune_context_run(nettune_context* context, cons
 /* For a CUDA model: puts a run on `stream`, a cudaStream_t or CUstream of the model's GPU, where null is the default
  * stream. It must not be capturing. The tensors' data is read and written in the stream's order, and must last until
  * then; their descriptions may go at once. With device tensors the call does not wait. A context's runs never overlap,
- * whatever their streams. The calling thread's current CUDA context is left as it was. */
+ * whatever their streams. The calling thread's current CUDA context is left as it was. After some thousands of changes
+ * of size with no nettune_context_wait between them, one call waits for the earlier runs. */
 NETTUNE_EXPORT nettune_status nettune_context_enqueue(nettune_context* context, const nettune_tensor* inputs,
                                                       size_t input_count, const nettune_tensor* outputs,
                                                       size_t output_count, void* stream);
 
 /* Waits for the enqueued runs, and reports an index out of range or a device's failure in any of them. Waiting on the
- * stream also gives the outputs, but leaves such an index to be reported by the next wait or run. */
+ * stream also gives the outputs, but leaves such an index to be reported by the next wait or run. An enqueued run
+ * updates the state before its failure is known, so after that report a model with state runs again only once it is
+ * reset. */
 NETTUNE_EXPORT nettune_status nettune_context_wait(nettune_context* context);
 
 #ifdef __cplusplus

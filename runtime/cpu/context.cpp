@@ -1,0 +1,141 @@
+#include "runtime/cpu/context.hpp"
+
+#include <chrono>
+#include <cstring>
+
+namespace nt::runtime {
+namespace {
+
+/// Hardware prefetchers run on to the end of a page, so threads' scratch areas never share one.
+constexpr int64_t page_bytes = 4096;
+
+int64_t whole_pages(int64_t bytes) { return round_up(bytes, page_bytes); }
+
+}  // namespace
+
+CpuContext::CpuContext(const Model& model, ThreadPool& pool) : model_(model), manifest_(model.manifest()), pool_(pool) {
+  const int64_t arena_bytes = whole_pages(manifest_.arena_bytes);
+  scratch_.stride = whole_pages(manifest_.scratch_bytes());
+  memory_ = Pages::huge(arena_bytes + scratch_.stride * pool.size());
+  scratch_.base = memory_.data() + arena_bytes;
+  // These are on small pages, so that only what runs use of their capacity is touched.
+  const auto staged = [](const PortInfo& port) {
+    return Port{may_have_gaps(port) ? Pages::small(port.bytes()) : Pages()};
+  };
+  for (const PortInfo& port : manifest_.inputs) inputs_.push_back(staged(port));
+  for (const PortInfo& port : manifest_.outputs) outputs_.push_back(staged(port));
+  for (const StateInfo& state : manifest_.states) {
+    states_.push_back(
+        {Pages::small(state.buffer_bytes()), state.in_place ? Pages() : Pages::small(state.output.bytes())});
+  }
+  for (int task = 0; task < std::ssize(manifest_.tasks); ++task) kernels_.push_back(model.kernel(task));
+  for (size_t i = 0; i < manifest_.variant_count(); ++i) programs_.push_back(prepare(manifest_.steps_of(i)));
+}
+
+CpuContext::Program CpuContext::prepare(std::span<const Step> steps) const {
+  Program program{steps};
+  for (const Step& step : steps) {
+    for (const Location& location : step.operands) {
+      void* address = nullptr;
+      if (location.space == Location::Space::arena) {
+        address = memory_.data() + location.position;
+      } else if (location.space == Location::Space::weights) {
+        address = const_cast<char*>(model_.weights().data()) + location.position;
+      } else {
+        program.bindings.push_back({program.operands.size(), location});
+      }
+      program.operands.push_back(address);
+    }
+    if (!manifest_.tasks[step.task].kernel.phase_counts.empty() &&
+        std::ranges::count(program.counted_tasks, step.task) == 0) {
+      program.counted_tasks.push_back(step.task);
+    }
+  }
+  return program;
+}
+
+void* CpuContext::locate(const Location& location, const Sizes& sizes) const {
+  switch (location.space) {
+    case Location::Space::input: return inputs_[location.position].data;
+    case Location::Space::output: return outputs_[location.position].data;
+    case Location::Space::state: return states_[location.position].current.data();
+    case Location::Space::next_state: return states_[location.position].next.data();
+    default: return const_cast<int64_t*>(sizes.values().data());
+  }
+}
+
+void CpuContext::count_items(const Program& program, const Sizes& sizes) {
+  for (const int task : program.counted_tasks) {
+    const KernelInfo& info = manifest_.tasks[task].kernel;
+    for (size_t phase = 0; phase < info.phase_counts.size(); ++phase) {
+      kernels_[task][phase].items =
+          std::clamp<int64_t>(info.phase_counts[phase].evaluate(sizes.values()), 0, info.phase_items[phase]);
+    }
+  }
+}
+
+void CpuContext::zero_state(const Sizes& sizes) {
+  for (size_t i = 0; i < states_.size(); ++i) {
+    const StateInfo& state = manifest_.states[i];
+    std::byte* data = states_[i].current.data();
+    if (!state.in_place) {
+      for_each_piece(sizes.state(i), state.input.shape, state.input.shape, state.input.type.bytes,
+                     [&](int64_t offset, int64_t, int64_t bytes) { std::memset(data + offset, 0, bytes); });
+    } else if (std::ranges::count(sizes.state(i), 0) == 0) {
+      std::memset(data, 0, state.bytes);  // Only the kernels know where its elements lie.
+    }
+  }
+}
+
+std::optional<size_t> CpuContext::run(std::span<const nettune_tensor> inputs, std::span<const nettune_tensor> outputs,
+                                      const Sizes& sizes, std::span<double> step_ms) {
+  using Clock = std::chrono::steady_clock;
+  const auto place = [](Port& port, const PortInfo& info, const nettune_tensor& tensor) {
+    const bool staged = port.staging.data() && footprint(extents_of(tensor), info).pieces > 1;
+    port.data = staged ? port.staging.data() : tensor.data;
+    return staged;
+  };
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const PortInfo& port = manifest_.inputs[i];
+    const Axes extents = extents_of(inputs[i]);
+    if (place(inputs_[i], port, inputs[i]))
+      copy_elements(extents, inputs[i].data, extents, inputs_[i].data, port.shape, port.type.bytes);
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) place(outputs_[i], manifest_.outputs[i], outputs[i]);
+  Program& program = programs_[sizes.variant()];
+  for (const auto& [operand, location] : program.bindings) program.operands[operand] = locate(location, sizes);
+  count_items(program, sizes);
+
+  void* const* operands = program.operands.data();
+  for (const Step& step : program.steps) {
+    const size_t number = &step - manifest_.steps.data();
+    const bool timed = number < step_ms.size();
+    const Clock::time_point start = timed ? Clock::now() : Clock::time_point{};
+    if (pool_.run(kernels_[step.task], operands, memory_.data() + step.workspace, scratch_) != kernel_ok) return number;
+    if (timed) step_ms[number] = std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+    operands += step.operands.size();
+  }
+
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs_[i].data == outputs[i].data) continue;
+    const PortInfo& port = manifest_.outputs[i];
+    copy_elements(sizes.output(i), outputs_[i].data, port.shape, outputs[i].data, sizes.output(i), port.type.bytes);
+  }
+  return std::nullopt;
+}
+
+void CpuContext::carry_state(const Sizes& sizes) {
+  for (size_t i = 0; i < states_.size(); ++i) {
+    const StateInfo& state = manifest_.states[i];
+    if (state.in_place) continue;
+    auto& [current, next] = states_[i];
+    if (state.input.shape == state.output.shape) {
+      std::swap(current, next);
+    } else {
+      copy_elements(sizes.next_state(i), next.data(), state.output.shape, current.data(), state.input.shape,
+                    state.input.type.bytes);
+    }
+  }
+}
+
+}  // namespace nt::runtime
