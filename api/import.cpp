@@ -1,15 +1,50 @@
+#include <fmt/format.h>
+
 #include <filesystem>
 
 #include "api/errors.hpp"
 #include "api/network.hpp"
 #include "api/te/nodes.hpp"
+#include "frontend/inputs.hpp"
 #include "frontend/load.hpp"
+#include "frontend/run_sizes.hpp"
 #include "graph/base/error.hpp"
 #include "graph/base/unknown_name.hpp"
 #include "models/models.hpp"
 
 namespace nt {
 namespace {
+
+Sizes inner_sizes(const nettune::Sizes& given) {
+  Sizes sizes(given.least);
+  sizes.most = given.most;
+  sizes.listed = given.listed;
+  sizes.formula = given.formula;
+  return sizes;
+}
+
+/// All but the operators and the notes.
+ImportOptions inner_options(const nettune::ImportOptions& given) {
+  ImportOptions options{
+      .typical = given.typical, .state = given.state, .output_names = given.output_names, .signature = given.signature};
+  for (const auto& [name, sizes] : given.dims) options.dims[name] = inner_sizes(sizes);
+  for (const auto& [name, shape] : given.shapes) {
+    std::ranges::transform(shape, std::back_inserter(options.shapes[name]), inner_sizes);
+  }
+  return options;
+}
+
+Graph import_builtin(const std::string& model, const ImportOptions& options) {
+  DeclaredInput all{model, std::vector<DeclaredExtent>()};
+  for (const auto& [name, sizes] : options.dims) all.shape->push_back({-1, name});
+  Graph ranges;
+  const Shape extents = fix_input_shapes(ranges, {all}, options)[0];
+  std::map<std::string, Extent> dims;
+  for (size_t i = 0; i < extents.size(); ++i) dims[(*all.shape)[i].symbol] = extents[i];
+  Graph graph = build_builtin(model, dims);
+  graph.dimensions = ranges.dimensions;
+  return graph;
+}
 
 template <typename Load>
 nettune::Network import_with(const std::string& source, const nettune::ImportOptions& options, const Load& load) {
@@ -19,12 +54,10 @@ nettune::Network import_with(const std::string& source, const nettune::ImportOpt
     const auto& [domain, name] = key;
     operators[domain.empty() || domain == "ai.onnx" ? name : domain + "." + name] = te::adapt(function);
   }
-  Graph graph = load({.shapes = options.shapes,
-                      .dims = options.dims,
-                      .output_names = options.output_names,
-                      .signature = options.signature,
-                      .on_note = [&](const std::string& note) { notes.push_back(note); },
-                      .operators = std::move(operators)});
+  ImportOptions inner = inner_options(options);
+  inner.on_note = [&](const std::string& note) { notes.push_back(note); };
+  inner.operators = std::move(operators);
+  Graph graph = load(inner);
   return network_of(source, std::move(graph), std::move(notes));
 }
 
@@ -41,7 +74,7 @@ nettune::Network import_network(const std::string& model, const nettune::ImportO
                               "\n  set its dimensions with --dim; nettune models lists them";
   if (!options.output_names.empty() || !options.signature.empty()) throw InputError(refusal);
   if (!options.shapes.empty()) throw UnknownName(UnknownName::Kind::input, options.shapes.begin()->first, refusal);
-  return network_of(model, build_builtin(model, options.dims));
+  return network_of(model, import_with_sizes(inner_options(options), std::bind_front(import_builtin, model)));
 }
 
 }  // namespace
@@ -70,7 +103,7 @@ std::vector<nettune::Network> import_models(const std::vector<std::string>& mode
       } catch (const UnknownName& error) {
         const bool given = error.kind == UnknownName::Kind::input
                                ? own.shapes.erase(error.name) + own.shapes.erase(error.name + ":0")
-                               : own.dims.erase(error.name);
+                               : own.dims.erase(error.name) + own.typical.erase(error.name);
         if (!given || ++refusals[{error.kind, error.name}] == models.size()) throw;
       }
     }
@@ -82,4 +115,26 @@ std::vector<nettune::Network> import_models(const std::vector<std::string>& mode
 
 nettune::Network nettune::import_model(const std::string& model, const ImportOptions& options) {
   return nt::with_public_errors([&] { return nt::import_network(model, options); });
+}
+
+nettune::Sizes nettune::Sizes::range(int64_t least, int64_t most) {
+  if (least > most) throw InputError(fmt::format("the range {}..{} is empty", least, most));
+  Sizes sizes(least);
+  sizes.most = most;
+  return sizes;
+}
+
+nettune::Sizes nettune::Sizes::one_of(std::vector<int64_t> sizes) {
+  if (sizes.empty()) throw InputError("a list of sizes is empty");
+  std::ranges::sort(sizes);
+  sizes.erase(std::unique(sizes.begin(), sizes.end()), sizes.end());
+  Sizes all = range(sizes.front(), sizes.back());
+  if (sizes.size() > 1) all.listed = std::move(sizes);
+  return all;
+}
+
+nettune::Sizes nettune::Sizes::following(std::string formula) {
+  Sizes sizes;
+  sizes.formula = std::move(formula);
+  return sizes;
 }

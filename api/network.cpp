@@ -4,6 +4,7 @@
 
 #include "api/errors.hpp"
 #include "graph/base/error.hpp"
+#include "opsched/space/shared_packing.hpp"
 
 nt::TargetFacts nt::facts_of(const Target& target) {
   TargetFacts facts;
@@ -23,15 +24,17 @@ void nt::check_task_id(int id, const std::vector<WeightedTask>& tasks) {
 
 const nt::Partition& nettune::Network::State::partition(const nt::Target& target) const {
   const nt::TargetFacts facts = nt::facts_of(target);
+  const std::pair key(facts, flow.graph.dimensions.empty() ? "" : target.name + " " + target.precision());
   const std::scoped_lock lock(mutex);
-  if (!partitions.contains(facts)) {
+  if (!partitions.contains(key)) {
     // The passes read scales and zero points.
     weight_files.check_unchanged();
     nt::Partition parts = nt::partition(flow, facts);
     weight_files.check_unchanged();
-    partitions.emplace(facts, std::move(parts));
+    nt::share_packings(parts.kernels, parts.tasks, target);
+    partitions.emplace(key, std::move(parts));
   }
-  return partitions.at(facts);
+  return partitions.at(key);
 }
 
 const std::vector<std::string>& nettune::Network::notes() const { return state_->notes; }

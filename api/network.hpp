@@ -14,9 +14,9 @@ struct nettune::Network::State {
   std::vector<std::string> notes;
   nt::WeightFiles weight_files;
   mutable std::mutex mutex;  ///< Guards `partitions`.
-  mutable std::map<nt::TargetFacts, nt::Partition> partitions;
+  mutable std::map<std::pair<nt::TargetFacts, std::string>, nt::Partition> partitions;
 
-  /// The tasks for a target. Targets with the same facts share them, and they are found only once.
+  /// The tasks for a target. They are found only once. Unless sizes vary, targets with the same facts share them.
   const nt::Partition& partition(const nt::Target& target) const;
 };
 

@@ -24,8 +24,15 @@ std::string tune_line(const Arguments& arguments, const std::vector<int>& tasks,
   const nettune::ImportOptions& import = arguments.import;
   const nettune::CompileOptions& compile = arguments.compile;
   std::string line = "nettune tune " + shell_word(arguments.model);
-  for (const auto& [name, shape] : import.shapes) line += " --shape " + shell_word(name + "=" + format_shape(shape));
-  for (const auto& [name, extent] : import.dims) line += " --dim " + shell_word(name + "=" + std::to_string(extent));
+  for (const auto& [name, shape] : import.shapes) {
+    std::string text;
+    for (const nettune::Sizes& sizes : shape) text += (text.empty() ? "" : "x") + format_sizes(sizes);
+    line += " --shape " + shell_word(name + "=" + (shape.empty() ? "scalar" : text));
+  }
+  for (const auto& [name, sizes] : import.dims) line += " --dim " + shell_word(name + "=" + format_sizes(sizes));
+  for (const auto& [name, sizes] : import.typical)
+    line += " --typical " + shell_word(fmt::format("{}={}", name, fmt::join(sizes, ",")));
+  for (const auto& [input, output] : import.state) line += " --state " + shell_word(input + "=" + output);
   for (const std::string& name : import.output_names) line += " --output-name " + shell_word(name);
   if (!import.signature.empty()) line += " --signature " + shell_word(import.signature);
   if (compile.target != "cpu") line += " --target " + shell_word(compile.target);

@@ -43,12 +43,20 @@ std::vector<Option> operator+(std::vector<Option> first, const std::vector<Optio
 }
 
 std::vector<Option> import_options(nettune::ImportOptions& import) {
-  return {{"--shape", "NAME=1x3x224x224", "Fix an input's shape; repeatable",
-           [&](const std::string& text) { assign("--shape", text, "input=1x3x224x224", import.shapes, parse_shape); }},
-          {"--dim", "NAME=N", "Fix a symbolic dimension; repeatable",
-           [&](const std::string& text) { assign("--dim", text, "batch=1", import.dims, parse_extent); }},
-          {"--output-name", "NAME", "Choose the graph's outputs; repeatable", &import.output_names},
-          {"--signature", "NAME", "Of a SavedModel; default: serving_default", &import.signature}};
+  return {
+      {"--shape", "NAME=1x3x224x224", "An input's shape, whose axes may be ranges or lists; repeatable",
+       [&](const std::string& text) { assign("--shape", text, "input=1x3x224x224", import.shapes, parse_shape); }},
+      {"--dim", "NAME=N|1..512|1,8,32", "A symbolic dimension's size, range or list; repeatable",
+       [&](const std::string& text) { assign("--dim", text, "batch=1", import.dims, parse_sizes); }},
+      {"--typical", "NAME=16,128", "The sizes to tune for; default: a few, spread over the range",
+       [&](const std::string& text) { assign("--typical", text, "sequence=16,128", import.typical, parse_extents); }},
+      {"--state", "INPUT=OUTPUT", "Keep the output as the next run's input; names may hold a *; repeatable",
+       [&](const std::string& text) {
+         assign("--state", text, "'past.*=present.*'", import.state,
+                [](const std::string&, std::string_view name) { return std::string(name); });
+       }},
+      {"--output-name", "NAME", "Choose the graph's outputs; repeatable", &import.output_names},
+      {"--signature", "NAME", "Of a SavedModel; default: serving_default", &import.signature}};
 }
 
 std::vector<Option> search_options(nettune::TuneOptions& tuning) {

@@ -1,4 +1,5 @@
 #include "compile/compile.hpp"
+#include "compile/interface.hpp"
 #include "compile/memory_plan.hpp"
 #include "compile/packer.hpp"
 #include "graph/base/error.hpp"
@@ -11,15 +12,7 @@ namespace {
 using runtime::Location;
 using Space = Location::Space;
 
-int64_t bytes_of(const Tensor& tensor) { return element_count(tensor.shape) * byte_size(tensor.type); }
-
-std::vector<runtime::PortInfo> describe_ports(const std::vector<Port>& ports) {
-  std::vector<runtime::PortInfo> infos;
-  for (const Port& port : ports) {
-    infos.push_back({port.name, *runtime::find_element_type(to_string(port.tensor.type)), port.tensor.shape});
-  }
-  return infos;
-}
+int64_t bytes_of(const Tensor& tensor) { return capacity_of(tensor.shape) * byte_size(tensor.type); }
 
 runtime::Manifest describe_model(const Partition& partition, const Kernels& kernels) {
   runtime::Manifest manifest{.producer = runtime::version(),
@@ -27,9 +20,8 @@ runtime::Manifest describe_model(const Partition& partition, const Kernels& kern
                              .architecture = kernels.target.architecture(),
                              .features = kernels.target.features(),
                              .threads = kernels.threads,
-                             .inputs = describe_ports(partition.graph.inputs()),
-                             .outputs = describe_ports(partition.graph.outputs()),
                              .precision = kernels.target.precision()};
+  describe_interface(partition.graph, manifest);
   for (size_t i = 0; i < partition.kernels.size(); ++i) {
     const WeightedTask& task = partition.kernels[i];
     const Choice& choice = kernels.choices[i];
@@ -43,12 +35,25 @@ runtime::Manifest describe_model(const Partition& partition, const Kernels& kern
   return manifest;
 }
 
-/// Turns calls into steps. Until `finish`, a position in the arena is a buffer's number.
+/// Turns calls into steps. Until `end_variant`, a position in the arena is a buffer's number.
 class StepWriter {
  public:
-  StepWriter(const Partition& partition, runtime::ModelWriter& file) : partition_(partition), file_(file) {
-    place_ports(partition.graph.inputs(), Space::input);
-    place_ports(partition.graph.outputs(), Space::output);
+  StepWriter(const Partition& partition, runtime::ModelWriter& file) : partition_(partition), file_(file) {}
+
+  /// Each typical size has steps of its own. They share the arena and the weights.
+  void begin_variant() {
+    const Graph& graph = partition_.graph;
+    homes_ = {{sizes_id, {Space::sizes, 0, std::ssize(graph.dimensions) * byte_size(DType::i64)}}};
+    for (int64_t i = 0; i < std::ssize(graph.states); ++i) {
+      const auto& [input, output, cache, appender] = graph.states[i];
+      const Tensor &past = graph.inputs()[input].tensor, &present = graph.outputs()[output].tensor;
+      homes_[cache ? cache->id : past.id] = {Space::state, i, bytes_of(cache.value_or(past))};
+      homes_[cache ? appender : present.id] =
+          cache ? homes_[cache->id] : Location{Space::next_state, i, bytes_of(present)};
+    }
+    place_ports(given_inputs(graph), Space::input);
+    place_ports(given_outputs(graph), Space::output);
+    buffers_.clear();
   }
 
   void add(const Call& call, const Plan& plan, const runtime::KernelInfo& kernel) {
@@ -61,12 +66,13 @@ class StepWriter {
       homes_[call.output] = {Space::arena, new_buffer(bytes_of(task.output())), bytes_of(task.output())};
     }
     step.operands.push_back(homes_[call.output]);
-    ensure(step.operands.back().bytes == bytes_of(task.output()), "a task's output does not fit its tensor");
+    ensure(task.placement || step.operands.back().bytes == bytes_of(task.output()),
+           "a task's output does not fit its tensor");
     step.workspace = new_buffer(kernel.workspace_bytes);
     steps_.push_back(std::move(step));
   }
 
-  void finish(runtime::Manifest& manifest) {
+  void end_variant(runtime::Manifest& manifest) {
     const MemoryPlan memory = plan_memory(buffers_);
     std::vector<bool> written(manifest.outputs.size());
     for (runtime::Step& step : steps_) {
@@ -79,8 +85,9 @@ class StepWriter {
     for (size_t i = 0; i < written.size(); ++i) {
       ensure(written[i] || manifest.outputs[i].bytes() == 0, "no step writes one of the outputs");
     }
-    manifest.arena_bytes = memory.arena_bytes;
-    manifest.steps = std::move(steps_);
+    manifest.arena_bytes = std::max(manifest.arena_bytes, memory.arena_bytes);
+    std::ranges::move(steps_, std::back_inserter(manifest.steps));
+    steps_.clear();
   }
 
  private:
@@ -134,10 +141,18 @@ void write_model(const Partition& partition, const Kernels& kernels, const std::
   runtime::ModelWriter file(path);
   runtime::Manifest manifest = describe_model(partition, kernels);
   StepWriter steps(partition, file);
-  for (const Call& call : partition.calls) {
-    steps.add(call, kernels.choices[call.kernel].plan, kernels.code.kernels[call.kernel].info);
+  const std::vector<std::vector<int64_t>>& typical = partition.graph.typical_sizes;
+  for (size_t variant = 0; variant < std::max<size_t>(typical.size(), 1); ++variant) {
+    const size_t before = manifest.steps.size();
+    steps.begin_variant();
+    for (const Call& call : partition.calls) {
+      if (call.variant == variant)
+        steps.add(call, kernels.choices[call.kernel].plan, kernels.code.kernels[call.kernel].info);
+    }
+    steps.end_variant(manifest);
+    if (!typical.empty())
+      manifest.variants.push_back({typical[variant], static_cast<int>(manifest.steps.size() - before)});
   }
-  steps.finish(manifest);
   if (after_weights) after_weights();
   file.finish(kernels.code.library, manifest);
 }

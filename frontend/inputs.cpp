@@ -1,6 +1,7 @@
 #include "frontend/inputs.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <set>
 
 #include "graph/base/unknown_name.hpp"
@@ -11,14 +12,32 @@ namespace nt {
 namespace {
 
 using ops::require;
-using Symbols = std::map<std::string, int64_t>;
+
+/// Any larger is surely no size, and keeps a formula's arithmetic from overflowing.
+constexpr int64_t largest_formula_value = INT32_MAX;
+
+std::optional<Extent> term_value(std::string_view text, const NamedExtents& value) {
+  const size_t first = text.find_first_not_of(' ');
+  if (first == std::string_view::npos) return std::nullopt;
+  const std::string word(text.substr(first, text.find_last_not_of(' ') + 1 - first));
+  if (word.find_first_of("+-*/") != std::string::npos) return formula_value(word, value);
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+  return error == std::errc() && end == word.data() + word.size() ? std::optional<Extent>(number) : value(word);
+}
+
+std::string spelled(const std::vector<Sizes>& shape) {
+  std::string text;
+  for (const Sizes& sizes : shape) text += (text.empty() ? "" : "x") + to_string(sizes);
+  return shape.empty() ? "scalar" : text;
+}
 
 void check_names(const std::vector<DeclaredInput>& inputs, const ImportOptions& options) {
   std::vector<std::string> names;
   std::set<std::string> symbols;
   for (const DeclaredInput& input : inputs) {
     names.push_back('"' + input.name + '"');
-    for (const Dimension& dimension : input.shape.value_or(std::vector<Dimension>())) {
+    for (const DeclaredExtent& dimension : input.shape.value_or(std::vector<DeclaredExtent>())) {
       if (!dimension.symbol.empty()) symbols.insert(dimension.symbol);
     }
   }
@@ -27,51 +46,132 @@ void check_names(const std::vector<DeclaredInput>& inputs, const ImportOptions& 
     throw UnknownName(UnknownName::Kind::input, name,
                       fmt::format("the model has no input \"{}\"\n  its inputs: {}", name, list_in_words(names)));
   }
-  for (const auto& [symbol, extent] : options.dims) {
+  for (const auto& [symbol, sizes] : options.dims) {
     if (!symbols.contains(symbol)) {
       throw UnknownName(UnknownName::Kind::dimension, symbol,
                         fmt::format("the model's inputs have no symbolic dimension \"{}\"\n  they have: {}", symbol,
                                     list_in_words({symbols.begin(), symbols.end()})));
     }
-    require(extent >= 0, "the dimension {} cannot be {}", symbol, extent);
+    require(sizes.least >= 0, "the dimension {} cannot be {}", symbol, to_string(sizes));
   }
 }
 
-const Shape* given_shape(const DeclaredInput& input, const ImportOptions& options) {
-  return options.shapes.contains(input.name) ? &options.shapes.at(input.name) : nullptr;
-}
-
-/// An extent that the model fixes cannot be overridden, because exporters write it into later nodes' constants too.
-void learn_symbols(const DeclaredInput& input, const Shape& shape, const ImportOptions& options, Symbols& symbols) {
-  require(allows(*input.shape, shape), "input \"{}\" cannot have the shape {}: the model declares {}", input.name,
-          to_string(shape), describe(*input.shape));
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    const std::string& symbol = (*input.shape)[axis].symbol;
-    if (symbol.empty()) continue;
-    symbols.try_emplace(symbol, shape[axis]);
-    require(!options.dims.contains(symbol) || symbols[symbol] == shape[axis],
-            "--shape {}={} disagrees with --dim {}={}", input.name, to_string(shape), symbol, symbols[symbol]);
+/// Works out the extent that each name stands for. An axis with no name goes by its place: "images[2]".
+class Symbols {
+ public:
+  Symbols(Graph& graph, const std::vector<DeclaredInput>& inputs, const ImportOptions& options)
+      : graph_(graph), options_(options) {
+    for (const auto& [symbol, sizes] : options.dims) given_[symbol] = {sizes, "--dim " + symbol};
+    for (const DeclaredInput& input : inputs) {
+      if (options.shapes.contains(input.name)) learn(input, options.shapes.at(input.name));
+    }
   }
-}
 
-/// What is still open in an input's shape, and the start of the advice; empty if nothing is.
-std::string open_extents(const DeclaredInput& input, const Symbols& symbols) {
-  if (!input.shape) return fmt::format("input \"{}\" has no declared shape\n  give it with:", input.name);
-  std::vector<std::string> open;
-  for (const auto& [extent, symbol] : *input.shape) {
-    if (extent >= 0 || symbols.contains(symbol) || std::ranges::count(open, symbol) > 0) continue;
-    if (symbol.empty())
-      return fmt::format("input \"{}\" has the open shape {}\n  fix it with:", input.name, describe(*input.shape));
-    open.push_back(symbol);
+  /// Nothing if an extent is open.
+  std::optional<Shape> shape_of(const DeclaredInput& input) {
+    const auto given = options_.shapes.find(input.name);
+    if (given == options_.shapes.end() && !input.shape) return std::nullopt;
+    Shape shape;
+    for (size_t axis = 0; axis < (input.shape ? input.shape->size() : given->second.size()); ++axis) {
+      std::optional<Extent> extent = find(name_of(input, axis));
+      if (input.shape && (*input.shape)[axis].extent >= 0) extent = (*input.shape)[axis].extent;
+      // Two inputs may give a name other sizes, as some exporters use one name for all that is open.
+      if (given != options_.shapes.end() && given->second[axis] != given_.at(name_of(input, axis)).sizes) {
+        extent = find(place_of(input, axis));
+      }
+      if (!extent) return std::nullopt;
+      shape.push_back(*extent);
+    }
+    return shape;
   }
-  if (open.empty()) return "";
-  return fmt::format("input \"{}\" has the symbolic dimension{} {}\n  fix {} with:", input.name,
-                     open.size() > 1 ? "s" : "", list_in_words(open), open.size() > 1 ? "them" : "it");
-}
+
+  /// What is still open in an input's shape, and the start of the advice.
+  std::string describe_open(const DeclaredInput& input) {
+    if (!input.shape) return fmt::format("input \"{}\" has no declared shape\n  give it with:", input.name);
+    std::vector<std::string> open;
+    for (const auto& [extent, symbol] : *input.shape) {
+      if (extent >= 0 || find(symbol) || std::ranges::count(open, symbol) > 0) continue;
+      if (symbol.empty()) {
+        return fmt::format("input \"{}\" has the open shape {}\n  fix it with:", input.name, describe(*input.shape));
+      }
+      open.push_back(symbol);
+    }
+    return fmt::format("input \"{}\" has the symbolic dimension{} {}\n  fix {} with:", input.name,
+                       open.size() > 1 ? "s" : "", list_in_words(open), open.size() > 1 ? "them" : "it");
+  }
+
+  OpenShapes::Symbols known() const {
+    OpenShapes::Symbols all;
+    for (const auto& [name, extent] : found_) {
+      if (extent) all[name] = extent->most();
+    }
+    return all;
+  }
+
+ private:
+  struct Given {
+    Sizes sizes;
+    std::string flag;
+  };
+
+  static std::string place_of(const DeclaredInput& input, size_t axis) {
+    return fmt::format("{}[{}]", input.name, axis);
+  }
+  static std::string name_of(const DeclaredInput& input, size_t axis) {
+    return input.shape && !(*input.shape)[axis].symbol.empty() ? (*input.shape)[axis].symbol : place_of(input, axis);
+  }
+
+  /// An extent that the model fixes cannot be overridden, because exporters write it into later nodes' constants too.
+  void learn(const DeclaredInput& input, const std::vector<Sizes>& shape) {
+    const auto fits = [](const DeclaredExtent& own, const Sizes& sizes) {
+      return own.extent < 0 || sizes == own.extent;
+    };
+    require(!input.shape || std::ranges::equal(*input.shape, shape, fits),
+            "input \"{}\" cannot have the shape {}: the model declares {}", input.name, spelled(shape),
+            describe(input.shape.value_or(std::vector<DeclaredExtent>())));
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const std::string name = name_of(input, axis);
+      const Given own{shape[axis], "--shape " + input.name};
+      const Sizes& sizes = given_.try_emplace(name, own).first->second.sizes;
+      given_.try_emplace(place_of(input, axis), own);
+      require(!options_.dims.contains(name) || sizes == shape[axis], "--shape {}={} disagrees with --dim {}={}",
+              input.name, spelled(shape), name, to_string(sizes));
+    }
+  }
+
+  std::optional<Extent> find(const std::string& name) {
+    // While a formula is worked out its name has no value, so one that leads back to itself has none either.
+    const auto [entry, is_new] = found_.try_emplace(name);
+    if (!is_new) return entry->second;
+    const NamedExtents others = [this](const std::string& term) { return find(term); };
+    if (const auto inferred = options_.inferred.find(name); inferred != options_.inferred.end()) {
+      return entry->second = inferred->second.with([&](const Dimension& term) { return find(term.name).value(); });
+    }
+    if (!given_.contains(name)) return entry->second = formula_value(name, others);
+    const auto& [sizes, flag] = given_.at(name);
+    if (!sizes.formula.empty()) {
+      entry->second = term_value(sizes.formula, others);
+      require(entry->second.has_value(), "{}: \"{}\" is no size, and no formula of dimensions that have sizes", flag,
+              sizes.formula);
+      return entry->second;
+    }
+    if (sizes.least == sizes.most) return entry->second = sizes.least;
+    require(sizes.least >= 0 && sizes.least < sizes.most && sizes.most <= max_elements, "{}: {} is no range of sizes",
+            flag, to_string(sizes));
+    const Dimension dimension{name, static_cast<int>(graph_.dimensions.size()), sizes.least, sizes.most, sizes.most};
+    graph_.dimensions.push_back({dimension, sizes.listed, flag});
+    return entry->second = Extent(dimension);
+  }
+
+  Graph& graph_;
+  const ImportOptions& options_;
+  std::map<std::string, Given> given_;
+  std::map<std::string, std::optional<Extent>> found_;
+};
 
 }  // namespace
 
-std::string describe(const std::vector<Dimension>& shape) {
+std::string describe(const std::vector<DeclaredExtent>& shape) {
   std::string text;
   for (const auto& [extent, symbol] : shape) {
     text += (text.empty() ? "" : ", ") + (extent >= 0 ? std::to_string(extent) : symbol.empty() ? "?" : symbol);
@@ -79,37 +179,44 @@ std::string describe(const std::vector<Dimension>& shape) {
   return "[" + text + "]";
 }
 
-bool allows(const std::vector<Dimension>& declared, const Shape& shape) {
+bool allows(const std::vector<DeclaredExtent>& declared, const Shape& shape) {
   return std::ranges::equal(declared, shape,
-                            [](const Dimension& d, int64_t n) { return d.extent < 0 || d.extent == n; });
+                            [](const DeclaredExtent& d, const Extent& n) { return d.extent < 0 || d.extent == n; });
 }
 
-std::vector<Shape> fix_input_shapes(const std::vector<DeclaredInput>& inputs, const ImportOptions& options) {
-  check_names(inputs, options);
-  Symbols symbols = options.dims;
-  for (const DeclaredInput& input : inputs) {
-    const Shape* given = given_shape(input, options);
-    if (given && input.shape) learn_symbols(input, *given, options, symbols);
-  }
+std::string to_string(const Sizes& sizes) {
+  if (!sizes.formula.empty()) return sizes.formula;
+  if (!sizes.listed.empty()) return fmt::format("{}", fmt::join(sizes.listed, ","));
+  return sizes.least == sizes.most ? std::to_string(sizes.least) : fmt::format("{}..{}", sizes.least, sizes.most);
+}
 
+std::optional<Extent> formula_value(std::string_view text, const NamedExtents& value) {
+  constexpr size_t longest_formula = 256;
+  size_t at = text.find_last_of("+-");
+  if (at == std::string_view::npos) at = text.find_last_of("*/");
+  if (at == std::string_view::npos || text.size() > longest_formula) return std::nullopt;
+  const size_t start = at > 0 && text.substr(at - 1, 2) == "//" ? at - 1 : at;
+  const auto a = term_value(text.substr(0, start), value), b = term_value(text.substr(at + 1), value);
+  if (!a || !b || std::max({-a->least(), a->most(), -b->least(), b->most()}) > largest_formula_value)
+    return std::nullopt;
+  if (text[at] == '/') return !b->varies() && *b > 0 ? std::optional(*a / *b) : std::nullopt;
+  return text[at] == '+' ? *a + *b : text[at] == '-' ? *a - *b : *a * *b;
+}
+
+std::vector<Shape> fix_input_shapes(Graph& graph, const std::vector<DeclaredInput>& inputs,
+                                    const ImportOptions& options) {
+  check_names(inputs, options);
+  Symbols symbols(graph, inputs, options);
   std::vector<Shape> shapes;
-  std::string problem;
   std::vector<DeclaredInput> open;
   for (const DeclaredInput& input : inputs) {
-    Shape& shape = shapes.emplace_back();
-    if (const Shape* given = given_shape(input, options); given || !input.needed) {
-      if (given) shape = *given;
-      continue;
-    }
-    if (const std::string lack = open_extents(input, symbols); !lack.empty()) {
-      if (open.empty()) problem = lack;
-      open.push_back(input);
-      continue;
-    }
-    for (const auto& [extent, symbol] : *input.shape) shape.push_back(extent >= 0 ? extent : symbols.at(symbol));
+    const std::optional<Shape> shape = input.needed ? symbols.shape_of(input) : Shape();
+    if (!shape) open.push_back(input);
+    shapes.push_back(shape.value_or(Shape()));
   }
-  if (!open.empty()) throw OpenShapes(problem, std::move(open), std::move(symbols));
-  return shapes;
+  if (open.empty()) return shapes;
+  const std::string problem = symbols.describe_open(open[0]);
+  throw OpenShapes(problem, std::move(open), symbols.known());
 }
 
 Array require_constant(const Graph& graph, const Tensor& tensor, std::string_view role, int limit_bits) {
@@ -128,6 +235,9 @@ Array require_constant(const Graph& graph, const Tensor& tensor, std::string_vie
   for (const Port& input : graph.inputs()) {
     if (reached[input.tensor.id]) quoted.push_back('"' + input.name + '"');
   }
+  require(!quoted.empty(),
+          "{} depends on a size that varies, and must be fixed\n  give that size one value with --dim or --shape",
+          role);
   throw InputError(
       fmt::format("data-dependent shape or control flow: {} depends on the values of input {}\n"
                   "  nettune needs it at compile time; export the model with it as a constant",

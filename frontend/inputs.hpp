@@ -1,4 +1,4 @@
-// Gives a model's inputs static shapes, and reports shapes that cannot be static.
+// Gives a model's inputs their shapes, and reports shapes that cannot be known when compiling.
 #pragma once
 
 #include <optional>
@@ -12,26 +12,26 @@
 
 namespace nt {
 
-struct Dimension {
+struct DeclaredExtent {
   int64_t extent = -1;  ///< Negative if the model leaves it open.
   std::string symbol;
 };
 
 /// "[batch, 3, ?]".
-std::string describe(const std::vector<Dimension>& shape);
+std::string describe(const std::vector<DeclaredExtent>& shape);
 /// Whether the shape has the declared rank, and each extent that is fixed.
-bool allows(const std::vector<Dimension>& declared, const Shape& shape);
+bool allows(const std::vector<DeclaredExtent>& declared, const Shape& shape);
 
 struct DeclaredInput {
   std::string name;
-  std::optional<std::vector<Dimension>> shape;  ///< Nothing if even the rank is open.
-  bool needed = true;                           ///< One that is not needed may stay open.
+  std::optional<std::vector<DeclaredExtent>> shape;  ///< Nothing if even the rank is open.
+  bool needed = true;                                ///< One that is not needed may stay open.
 };
 
 /// Some extents are left open. The message names the first input that has one; import_or_advise adds the way out.
 class OpenShapes : public InputError {
  public:
-  using Symbols = std::map<std::string, int64_t>;
+  using Symbols = std::map<std::string, int64_t>;  ///< For a range, its largest value.
   OpenShapes(const std::string& message, std::vector<DeclaredInput> open_inputs, Symbols fixed)
       : InputError(message), inputs(std::move(open_inputs)), known(std::move(fixed)) {}
   std::vector<DeclaredInput> inputs;  ///< Those that have such an extent.
@@ -39,8 +39,13 @@ class OpenShapes : public InputError {
 };
 
 /// One shape for each input, or OpenShapes. A symbol that `options.shapes` fixes in one input is fixed in the others
-/// too.
-std::vector<Shape> fix_input_shapes(const std::vector<DeclaredInput>& inputs, const ImportOptions& options);
+/// too. It gives the graph its dimensions.
+std::vector<Shape> fix_input_shapes(Graph& graph, const std::vector<DeclaredInput>& inputs,
+                                    const ImportOptions& options);
+
+/// The value of a name that is a formula, such as "past + sequence" or "2*length - 1", if `value` knows its terms.
+using NamedExtents = std::function<std::optional<Extent>(const std::string&)>;
+std::optional<Extent> formula_value(std::string_view text, const NamedExtents& value);
 
 /// A list of sizes, axes or amounts may have at most 2^list_bits entries.
 constexpr int list_bits = table_bits < 20 ? table_bits : 20;

@@ -78,6 +78,12 @@ class BasicNode {
     return constant(position).integers();
   }
 
+  /// A list of integers that may be computed from sizes that vary.
+  Shape sizes(int position) {
+    const std::optional<Shape> known = graph.sizes(input(position));
+    return known ? *known : Shape(constant_integers(position));
+  }
+
   int64_t constant_integer(int position) {
     const std::vector<int64_t> all = constant_integers(position);
     ops::require(all.size() == 1, "{} must hold one value, not {}", describe_input(position), all.size());

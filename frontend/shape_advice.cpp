@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "frontend/inputs.hpp"
+#include "frontend/run_sizes.hpp"
 
 namespace nt {
 namespace {
@@ -15,29 +15,6 @@ using Extents = OpenShapes::Symbols;
 /// Each guess costs an import, though one that fails seldom gets far.
 constexpr size_t most_guesses = 32;
 constexpr int64_t image_side = 224, sequence_length = 128, colour_channels = 3;
-
-/// The value of a name that is a formula, such as "past + sequence" or "2*length - 1", if its terms have values.
-std::optional<int64_t> formula_value(std::string_view text, const Extents& extents, bool is_term = false) {
-  size_t at = text.find_last_of("+-");
-  if (at == std::string_view::npos) at = text.find_last_of("*/");
-  if (at == std::string_view::npos) {
-    const size_t first = text.find_first_not_of(' ');
-    if (!is_term || first == std::string_view::npos) return std::nullopt;
-    const std::string word(text.substr(first, text.find_last_not_of(' ') + 1 - first));
-    if (extents.contains(word)) return extents.at(word);
-    int64_t number = 0;
-    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
-    return error == std::errc() && end == word.data() + word.size() ? std::optional(number) : std::nullopt;
-  }
-  constexpr size_t longest_formula = 256;
-  if (text.size() > longest_formula) return std::nullopt;
-  const size_t start = at > 0 && text.substr(at - 1, 2) == "//" ? at - 1 : at;
-  const auto a = formula_value(text.substr(0, start), extents, true),
-             b = formula_value(text.substr(at + 1), extents, true);
-  if (!a || !b || std::max(std::abs(*a), std::abs(*b)) > INT32_MAX) return std::nullopt;
-  if (text[at] == '/') return *b > 0 ? std::optional(*a / *b) : std::nullopt;
-  return text[at] == '+' ? *a + *b : text[at] == '-' ? *a - *b : *a * *b;
-}
 
 /// Names such as "past + 1" need quotes to be pasted into a shell.
 std::string flag(std::string_view name, const std::string& key, const std::string& value) {
@@ -52,7 +29,7 @@ std::string key_of(const DeclaredInput& input, size_t axis) {
 }
 
 /// A batch, an image's side if a neighbour is open too, or else a sequence's length.
-int64_t plausible_extent(const std::vector<Dimension>& shape, size_t axis) {
+int64_t plausible_extent(const std::vector<DeclaredExtent>& shape, size_t axis) {
   const auto is_open = [&](size_t other) { return other > 0 && other < shape.size() && shape[other].extent < 0; };
   if (axis == 0) return 1;
   return shape.size() == 4 && (is_open(axis - 1) || is_open(axis + 1)) ? image_side : sequence_length;
@@ -72,7 +49,10 @@ std::vector<Extents> make_guesses(const OpenShapes& open) {
   }
   std::vector<Extents> guesses;
   const auto add = [&](Extents guess) {
-    for (const std::string& key : keys) guess[key] = formula_value(key, guess).value_or(guess[key]);
+    const auto guessed = [&](const std::string& name) {
+      return guess.contains(name) ? std::optional<Extent>(guess.at(name)) : std::nullopt;
+    };
+    for (const std::string& key : keys) guess[key] = formula_value(key, guessed).value_or(guess[key]);
     const bool is_positive = std::ranges::all_of(keys, [&](const std::string& key) { return guess[key] > 0; });
     if (is_positive && guesses.size() < most_guesses && std::ranges::count(guesses, guess) == 0)
       guesses.push_back(std::move(guess));
@@ -123,12 +103,12 @@ Advice advice_for(const OpenShapes& open, const Extents& guess, ImportOptions op
       continue;
     }
     const bool by_shape =
-        std::ranges::any_of(*input.shape, [](const Dimension& d) { return d.extent < 0 && d.symbol.empty(); });
-    Shape shape;
+        std::ranges::any_of(*input.shape, [](const DeclaredExtent& d) { return d.extent < 0 && d.symbol.empty(); });
+    std::vector<Sizes> shape;
     std::vector<std::string> words;
     for (const auto& [declared, symbol] : *input.shape) {
       const auto found = guess.find(key_of(input, shape.size()));
-      const int64_t extent = shape.emplace_back(declared >= 0 || found == guess.end() ? declared : found->second);
+      const int64_t extent = shape.emplace_back(declared >= 0 || found == guess.end() ? declared : found->second).most;
       words.push_back(extent >= 0 ? std::to_string(extent) : "N");
       if (declared >= 0 || symbol.empty() || !settled.emplace(symbol, extent).second || by_shape) continue;
       advice.flags += flag("dim", symbol, words.back());
@@ -145,13 +125,13 @@ Advice advice_for(const OpenShapes& open, const Extents& guess, ImportOptions op
 
 Graph import_or_advise(const ImportOptions& options, const std::function<Graph(const ImportOptions&)>& import) {
   try {
-    return import(options);
+    return import_with_sizes(options, import);
   } catch (const OpenShapes& open) {
     std::string fault;
     for (const Extents& guess : make_guesses(open)) {
       const Advice advice = advice_for(open, guess, options);
       try {
-        import(advice.options);
+        import_with_sizes(advice.options, import);
       } catch (const std::exception& error) {  // A custom operator may refuse a size in any way.
         if (fault.empty())
           fault = fmt::format("\n  no guess at the sizes imports; the first fails with: {}", error.what());

@@ -9,6 +9,7 @@
 #include "graph/base/limits.hpp"
 #include "graph/expr/interpreter.hpp"
 #include "graph/expr/rewrite.hpp"
+#include "graph/expr/sizes.hpp"
 
 namespace nt {
 namespace {
@@ -25,7 +26,7 @@ void check_bounds(const Shape& shape) {
   if (shape.size() > largest_rank) {
     throw InputError(fmt::format("a tensor has {} dimensions, and the limit is {}", shape.size(), largest_rank));
   }
-  element_count(shape);
+  capacity_of(shape);
 }
 
 /// Whether the stage reads a tensor of its own size element by element, in order.
@@ -40,7 +41,7 @@ bool is_reshape(const Stage& stage) {
 
 /// Interprets the stages that `wanted` depends on, freeing each value after its last use. `known` gives the values
 /// that need no computing, and `computed` hears of the others.
-std::vector<Array> evaluate(const Graph& graph, const std::vector<int>& wanted,
+std::vector<Array> evaluate(const Graph& graph, const std::vector<int>& wanted, const Resizer* resize,
                             const std::function<std::optional<Array>(int)>& known,
                             const std::function<void(int, const Array&)>& computed) {
   struct Entry {
@@ -61,7 +62,7 @@ std::vector<Array> evaluate(const Graph& graph, const std::vector<int>& wanted,
   const auto source = [&](int id) -> const Array& { return *entries.at(id).value; };
   for (auto& [id, entry] : entries) {
     if (entry.value) continue;
-    const Stage& stage = *graph.stage(id);
+    const Stage stage = resize != nullptr ? (*resize)(*graph.stage(id)) : *graph.stage(id);
     entry.value =
         is_reshape(stage) ? source(stage.body->tensor.id).reshaped(stage.tensor.shape) : interpret(stage, source);
     computed(id, *entry.value);
@@ -74,14 +75,26 @@ std::vector<Array> evaluate(const Graph& graph, const std::vector<int>& wanted,
   return values;
 }
 
+std::vector<Port> without_states(const std::vector<Port>& ports, const std::vector<State>& states,
+                                 size_t State::* side) {
+  std::vector<Port> rest;
+  for (size_t i = 0; i < ports.size(); ++i) {
+    if (std::ranges::count(states, i, side) == 0) rest.push_back(ports[i]);
+  }
+  return rest;
+}
+
 }  // namespace
 
 Tensor Graph::input(std::string name, DType type, Shape shape) {
+  inputs_.push_back({std::move(name), storage(type, std::move(shape))});
+  return inputs_.back().tensor;
+}
+
+Tensor Graph::storage(DType type, Shape shape) {
   check_bounds(shape);
-  const Tensor tensor{size(), type, std::move(shape)};
-  nodes_.push_back({.stage = {.tensor = tensor}});
-  inputs_.push_back({std::move(name), tensor});
-  return tensor;
+  nodes_.push_back({.stage = {.tensor = {size(), type, std::move(shape)}}});
+  return nodes_.back().stage.tensor;
 }
 
 Tensor Graph::constant(Array value) {
@@ -95,16 +108,37 @@ Tensor Graph::compute(std::string label, const Shape& shape, const ElementFuncti
   check_bounds(shape);
   Stage stage = make_stage(0, shape, element);
   stage.tensor.id = size();  // Only now, as `element` may add constants.
-  if (element_count(shape) == 0) return constant(Array(stage.tensor.type, shape));
-  const bool constant = std::ranges::all_of(loaded_tensors(stage.body), [&](int id) { return nodes_[id].constant; });
+  if (is_empty(shape)) {
+    if (!varies(shape)) return constant(Array(stage.tensor.type, shape));
+    stage.body = real_constant(stage.tensor.type, 0);
+  }
+  const bool constant = std::ranges::all_of(loaded_tensors(stage.body), [&](int id) { return nodes_[id].constant; }) &&
+                        !varies(shape) && !depends_on_sizes(stage.body);
+  if (std::vector<Expr> elements = constant ? std::vector<Expr>() : elements_of(stage); !elements.empty()) {
+    return add_elements(shape, std::move(elements));
+  }
   nodes_.push_back({.stage = std::move(stage), .label = std::move(label), .constant = constant});
   return nodes_.back().stage.tensor;
+}
+
+std::optional<Extent> Graph::require_equal(const Extent& a, const Extent& b) {
+  if (a == b) return a;
+  const Extent gap = a - b;
+  if (gap.least() > 0 || gap.most() < 0) return std::nullopt;
+  const auto is_same = [&](const auto& pair) {
+    return pair.first - pair.second == gap || pair.second - pair.first == gap;
+  };
+  if (std::ranges::none_of(equal_sizes_, is_same)) equal_sizes_.emplace_back(a, b);
+  const auto intricacy = [](const Extent& extent) {
+    return std::ranges::count(to_string(extent), '(') + int{extent.varies()};
+  };
+  return intricacy(b) < intricacy(a) ? b : a;
 }
 
 void Graph::output(std::string name, const Tensor& tensor) { outputs_.push_back({std::move(name), tensor}); }
 
 void Graph::check(const std::string& label, const Tensor& condition) {
-  if (element_count(condition.shape) == 0) return;
+  if (is_empty(condition.shape)) return;
   // Two tasks, so that the tuner can run each on data of its own making: the first never fails, and the second takes
   // nothing but an index.
   const Tensor failed = compute("verdict " + to_string(condition.shape), {}, [&](const Indices&) {
@@ -136,13 +170,28 @@ Array Graph::value(const Tensor& tensor) const {
       nodes_[recent_.front().first].value.reset();
     }
   };
-  return evaluate(*this, {tensor.id}, [&](int id) { return nodes_[id].value; }, keep)[0];
+  return evaluate(*this, {tensor.id}, nullptr, [&](int id) { return nodes_[id].value; }, keep)[0];
+}
+
+std::vector<Port> given_inputs(const Graph& graph) {
+  return without_states(graph.inputs(), graph.states, &State::input);
+}
+std::vector<Port> given_outputs(const Graph& graph) {
+  return without_states(graph.outputs(), graph.states, &State::output);
 }
 
 std::vector<Array> interpret(const Graph& graph, const std::vector<Array>& inputs) {
   ensure(inputs.size() == graph.inputs().size(), "a graph is given the wrong number of inputs");
   std::map<int, Array> fed;
   for (size_t i = 0; i < inputs.size(); ++i) fed[graph.inputs()[i].tensor.id] = inputs[i];
+  std::map<const Polynomial*, int64_t> sizes;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Shape& shape = graph.inputs()[i].tensor.shape;
+    for (size_t d = 0; d < shape.size(); ++d) {
+      if (shape[d].varies()) sizes[shape[d].formula()] = inputs[i].shape().at(d);
+    }
+  }
+  const Resizer resize([&](const Dimension& dimension) { return sizes.at(Extent(dimension).formula()); });
   std::vector<int> wanted;
   for (const Port& port : graph.outputs()) wanted.push_back(port.tensor.id);
   wanted.insert(wanted.end(), graph.checks().begin(), graph.checks().end());
@@ -150,7 +199,8 @@ std::vector<Array> interpret(const Graph& graph, const std::vector<Array>& input
     if (graph.stage(id) != nullptr) return std::nullopt;
     return fed.contains(id) ? fed[id] : graph.value(graph.tensor(id));
   };
-  std::vector<Array> values = evaluate(graph, wanted, known, [](int, const Array&) {});
+  std::vector<Array> values =
+      evaluate(graph, wanted, sizes.empty() ? nullptr : &resize, known, [](int, const Array&) {});
   values.resize(graph.outputs().size());
   return values;
 }

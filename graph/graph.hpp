@@ -16,10 +16,29 @@ struct Port {
   Tensor tensor;
 };
 
+/// The values that a run may give a dimension.
+struct SizeRange {
+  Dimension dimension;
+  std::vector<int64_t> listed;  ///< Unless it is empty, no others are taken.
+  std::string flag;             ///< What sets it, for messages: "--dim batch".
+};
+
+/// An output that the next run gets as an input.
+struct State {
+  size_t input = 0, output = 0;  ///< The ports' numbers.
+  /// If the state grows in place, the tensor that holds it, and the stage that appends to that.
+  std::optional<Tensor> cache;
+  int appender = -1;
+};
+
 class Graph {
  public:
   Tensor input(std::string name, DType type, Shape shape);
   Tensor constant(Array value);
+  /// A tensor that is no port and has no definition: memory that a pass gives a meaning.
+  Tensor storage(DType type, Shape shape);
+  /// A tensor of integers that are known once a run's sizes are, as a shape is.
+  Tensor size_list(const Shape& shape, const std::vector<Extent>& values);
   /// Adds a stage. The label goes into task names: a main operation gives a whole description, such as
   /// "conv2d 3x3/2 1x64x56x56 -> 128"; an elementwise one a word, such as "relu"; and a mere view nothing.
   Tensor compute(std::string label, const Shape& shape, const ElementFunction& element);
@@ -30,7 +49,13 @@ class Graph {
   void check(const std::string& label, const Tensor& condition);
   void redirect_output(size_t port, const Tensor& tensor) { outputs_[port].tensor = tensor; }
 
-  /// Whether the tensor depends on no input.
+  /// Makes a run fail unless the two are equal in it, and gives the simpler. False if they never are.
+  std::optional<Extent> require_equal(const Extent& a, const Extent& b);
+  const std::vector<std::pair<Extent, Extent>>& equal_sizes() const { return equal_sizes_; }
+  /// The elements of a small tensor of integers that depends only on sizes. Nothing if one is no formula of them.
+  std::optional<Shape> sizes(const Tensor& tensor) const;
+
+  /// Whether the tensor depends on no input, and on no size that varies.
   bool is_constant(const Tensor& tensor) const { return nodes_[tensor.id].constant; }
   /// The values of a tensor that is_constant. Computed ones are folded on demand and not kept for long unless they
   /// are small, so listing tasks touches no weights. Not for concurrent use.
@@ -48,6 +73,10 @@ class Graph {
 
   /// The files that belong to the model, besides the one that was named. No output may replace them.
   std::vector<std::string> source_files;
+  std::vector<SizeRange> dimensions;  ///< By slot.
+  /// The runs to choose schedules for, each with a value for every dimension.
+  std::vector<std::vector<int64_t>> typical_sizes;
+  std::vector<State> states;
 
  private:
   struct Node {
@@ -55,7 +84,12 @@ class Graph {
     std::string label;
     bool constant = false;
     mutable std::optional<Array> value;
+    std::vector<Expr> elements;  ///< If it is small and depends only on sizes: each element, with no load or axis.
   };
+
+  /// Nothing unless the stage is small and depends only on sizes.
+  std::vector<Expr> elements_of(const Stage& stage) const;
+  Tensor add_elements(const Shape& shape, std::vector<Expr> elements);
   std::deque<Node> nodes_;
   /// The ids and bytes of large values that are kept, oldest first.
   mutable std::deque<std::pair<int, int64_t>> recent_;
@@ -63,9 +97,15 @@ class Graph {
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   std::vector<int> checks_;
+  std::vector<std::pair<Extent, Extent>> equal_sizes_;
 };
 
-/// Runs a graph as it is written with the reference interpreter; arrays are in the order of the ports.
+/// The ports that a run is given, which leaves out those of the states.
+std::vector<Port> given_inputs(const Graph& graph);
+std::vector<Port> given_outputs(const Graph& graph);
+
+/// Runs a graph as it is written with the reference interpreter; arrays are in the order of the ports. Each dimension
+/// takes its value from an input that has it as an axis.
 std::vector<Array> interpret(const Graph& graph, const std::vector<Array>& inputs);
 
 }  // namespace nt

@@ -26,9 +26,10 @@ Tensor encoder_layer(Layers& net, const Tensor& x, const Tensor& mask) {
 }  // namespace
 
 void bert_base(Layers& net, const Dims& dims) {
-  const int64_t batch = dims.at("batch");
-  const int64_t length = dims.at("sequence");
-  ops::require(length <= longest_sequence, "bert-base takes at most {} tokens, not {}", longest_sequence, length);
+  const Extent batch = dims.at("batch");
+  const Extent length = dims.at("sequence");
+  ops::require(length.most() <= longest_sequence, "bert-base takes at most {} tokens, not {}", longest_sequence,
+               length.most());
   Graph& graph = net.graph;
   const Tensor tokens = graph.input("input_ids", DType::i64, {batch, length});
   const Tensor attended = graph.input("attention_mask", DType::i64, {batch, length});
@@ -36,7 +37,8 @@ void bert_base(Layers& net, const Dims& dims) {
     return select(ops::equal(on, 0), real_constant(DType::f32, -1e4), real_constant(DType::f32, 0));
   });
   const Tensor words = ops::gather(graph, net.weights({vocabulary, width}, 1), tokens, 0);
-  Tensor x = net.layer_norm(net.add(words, net.weights({length, width}, 1)));
+  const Tensor positions = ops::slice(graph, net.weights({length.most(), width}, 1), {{0, 0, length}});
+  Tensor x = net.layer_norm(net.add(words, positions));
   for (int layer = 0; layer < depth; ++layer) x = encoder_layer(net, x, mask);
   graph.output("last_hidden_state", x);
   const Tensor first = net.dense(ops::take(graph, x, 1, 0), width);

@@ -47,7 +47,8 @@ Tensor Layers::conv_norm(const Tensor& x, int64_t channels, const ops::Window& w
 }
 
 Tensor Layers::dense(const Tensor& x, int64_t features, double gain) {
-  const Tensor product = ops::matmul(graph, x, weights({x.shape.back(), features}, gain / std::sqrt(x.shape.back())));
+  const Tensor product =
+      ops::matmul(graph, x, weights({x.shape.back(), features}, gain / std::sqrt(static_cast<double>(x.shape.back()))));
   return ops::add_bias(graph, product, weights({features}, small));
 }
 

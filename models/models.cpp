@@ -24,7 +24,7 @@ const std::vector<BuiltinModel>& builtin_models() {
 
 bool is_builtin(std::string_view name) { return std::ranges::count(builtin_models(), name, &BuiltinModel::name) > 0; }
 
-Graph build_builtin(std::string_view name, const std::map<std::string, int64_t>& dims) {
+Graph build_builtin(std::string_view name, const std::map<std::string, Extent>& dims) {
   const auto row = std::ranges::find(builtin_models(), name, &BuiltinModel::name);
   ops::require(row != builtin_models().end(), "there is no built-in network \"{}\"\n  list them with: nettune models",
                name);
@@ -36,7 +36,7 @@ Graph build_builtin(std::string_view name, const std::map<std::string, int64_t>&
       throw UnknownName(UnknownName::Kind::dimension, symbol,
                         fmt::format("{} has no dimension \"{}\"\n  it has: {}", name, symbol, known));
     }
-    ops::require(extent > 0, "the dimension {} must be positive, not {}", symbol, extent);
+    ops::require(extent.least() > 0, "the dimension {} must be positive, not {}", symbol, extent);
     chosen[symbol] = extent;
   }
   models::Layers net;

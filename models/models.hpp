@@ -17,13 +17,13 @@ class Layers;
 struct BuiltinModel {
   std::string_view name;
   std::string_view description;
-  std::map<std::string, int64_t> dims;  ///< The dimensions that may be set, with their defaults.
-  void (*build)(models::Layers& net, const std::map<std::string, int64_t>& dims);
+  std::map<std::string, Extent> dims;  ///< The dimensions that may be set, with their defaults.
+  void (*build)(models::Layers& net, const std::map<std::string, Extent>& dims);
 };
 
 const std::vector<BuiltinModel>& builtin_models();
 bool is_builtin(std::string_view name);
 /// An unknown name or dimension is an InputError.
-Graph build_builtin(std::string_view name, const std::map<std::string, int64_t>& dims = {});
+Graph build_builtin(std::string_view name, const std::map<std::string, Extent>& dims = {});
 
 }  // namespace nt

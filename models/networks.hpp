@@ -8,7 +8,7 @@
 
 namespace nt::models {
 
-using Dims = std::map<std::string, int64_t>;
+using Dims = std::map<std::string, Extent>;
 
 void resnet_18(Layers& net, const Dims& dims);
 void resnet_50(Layers& net, const Dims& dims);

@@ -22,7 +22,7 @@ struct Relative {
 
 /// Logarithms of what most decides a schedule.
 std::vector<double> sizes_of(const Task& task) {
-  const Shape& shape = task.output().shape;
+  const std::vector<int64_t> shape = Resizer::typical()(task.output().shape);
   const auto outputs = static_cast<double>(element_count(shape));
   return {std::log1p(outputs), std::log1p(flop_count(task) / outputs), std::log1p(shape.empty() ? 1 : shape.back())};
 }

@@ -156,7 +156,7 @@ std::vector<size_t> TaskScheduler::heaviest_first(const std::function<double(siz
   std::vector<size_t> order;
   std::vector<double> loads;
   for (size_t i = 0; i < tasks_.size(); ++i) {
-    loads.push_back(static_cast<double>(tasks_[i].weight) * load(i));
+    loads.push_back(tasks_[i].importance() * load(i));
     if (options_.only.empty() || options_.only.contains(static_cast<int>(i))) order.push_back(i);
   }
   std::ranges::stable_sort(order, std::greater{}, [&](size_t i) { return loads[i]; });
@@ -232,7 +232,7 @@ Outlook TaskScheduler::outlook(size_t task) const {
   const TaskTuner& tuner = tuners_[task];
   const Account& account = accounts_[task];
   const double ms = tuner.default_ms() * tuner.relative();
-  Outlook result{.sensitivity = static_cast<double>(tasks_[task].weight),
+  Outlook result{.sensitivity = tasks_[task].importance(),
                  .rounds = 1 + static_cast<double>(tuner.progress().trials) / usual_round_size,
                  .stalled_rounds = static_cast<double>(tuner.trials_since_gain()) / usual_round_size};
   if (options_.objective) {
@@ -273,7 +273,7 @@ double TaskScheduler::objective(const std::vector<double>& relatives) const {
   std::vector<double> latencies;
   double sum = 0;
   for (size_t i = 0; i < tuners_.size(); ++i) {
-    sum += static_cast<double>(tasks_[i].weight) * latencies.emplace_back(relatives[i] * tuners_[i].default_ms());
+    sum += tasks_[i].importance() * latencies.emplace_back(relatives[i] * tuners_[i].default_ms());
   }
   return options_.objective ? options_.objective(latencies) : sum;
 }

@@ -88,7 +88,7 @@ Array read_npy(const std::string& what, uint64_t size, const ByteReader& read) {
     throw InputError(what + " has a malformed array header");
   }
   const DType type = type_named(code.get<std::string>(), what);
-  const auto shape = extents.get<Shape>();
+  const auto shape = extents.get<std::vector<int64_t>>();
   const int width = byte_size(type);
   claim(element_count(shape) * width);
   if (size != 0) throw InputError(what + " has " + std::to_string(size) + " bytes after the end of its array");

@@ -48,6 +48,7 @@ struct nettune::te::Tensor::Node {
   std::string label;
   std::optional<nt::Array> values;  ///< Of a constant.
   std::map<int, nt::te::TensorNode> sources;
+  nettune::te::Shape shape = stage.tensor.shape;
 };
 
 namespace nt::te {

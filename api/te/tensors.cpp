@@ -85,7 +85,7 @@ namespace nettune::te {
 namespace inner = nt::te;
 using nt::ops::require;
 
-const Shape& Tensor::shape() const { return node_->stage.tensor.shape; }
+const Shape& Tensor::shape() const { return node_->shape; }
 nettune_type Tensor::type() const { return inner::public_type(node_->stage.tensor.type); }
 const std::string& Tensor::name() const { return node_->name; }
 

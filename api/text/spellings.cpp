@@ -80,6 +80,13 @@ std::optional<double> seconds_on_clock(std::string_view text) {
   return *hours * 3600.0 + *minutes * 60.0 + *seconds;
 }
 
+nettune::Sizes parse_numbers(const std::string& what, std::string_view text) {
+  const size_t dots = text.find("..");
+  if (dots == std::string_view::npos) return nettune::Sizes::one_of(parse_extents(what, text));
+  const int64_t least = parse_extent(what, text.substr(0, dots));
+  return nettune::Sizes::range(least, parse_integer(what, text.substr(dots + 2), least, max_elements));
+}
+
 }  // namespace
 
 int64_t parse_integer(const std::string& what, std::string_view text, int64_t least, int64_t most) {
@@ -102,7 +109,23 @@ int parse_threads(const std::string& what, std::string_view text) {
 
 std::string parse_target(const std::string& text) { return standard_target_name(text); }
 
-std::vector<int64_t> parse_shape(const std::string& what, std::string_view text) {
+std::vector<int64_t> parse_extents(const std::string& what, std::string_view text) {
+  for (std::vector<int64_t> extents;;) {
+    const size_t end = text.find(',');
+    extents.push_back(parse_extent(what, text.substr(0, end)));
+    if (end == std::string_view::npos) return extents;
+    text.remove_prefix(end + 1);
+  }
+}
+
+nettune::Sizes parse_sizes(const std::string& what, std::string_view text) {
+  const bool has_name = std::ranges::any_of(text, [](unsigned char c) { return std::isalpha(c) != 0; });
+  if (has_name && text.find_first_of(".,") == std::string_view::npos)
+    return nettune::Sizes::following(std::string(trimmed(text)));
+  return parse_numbers(what, text);
+}
+
+nettune::InputShape parse_shape(const std::string& what, std::string_view text) {
   text = trimmed(text);
   if ((text.starts_with('[') && text.ends_with(']')) || (text.starts_with('(') && text.ends_with(')'))) {
     text = trimmed(text.substr(1, text.size() - 2));
@@ -110,10 +133,11 @@ std::vector<int64_t> parse_shape(const std::string& what, std::string_view text)
     if (text.empty()) return {};
   }
   if (text == "scalar") return {};
-  for (Shape shape;;) {
-    const size_t end = text.find_first_of("xX,");
-    shape.push_back(parse_extent(what, text.substr(0, end)));
-    if (end == std::string_view::npos) return shape;
+  const char* separators = text.find_first_of("xX") == std::string_view::npos ? "," : "xX";
+  for (nettune::InputShape shape;;) {
+    const size_t end = text.find_first_of(separators);
+    shape.push_back(parse_numbers(what, text.substr(0, end)));
+    if (end == std::string_view::npos || text.substr(end) == "x") return shape;
     text.remove_prefix(end + 1);
   }
 }

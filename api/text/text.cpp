@@ -35,7 +35,13 @@ std::string counted(int64_t count, const std::string& noun) {
   return grouped(count) + " " + noun + (count == 1 ? "" : "s");
 }
 
-std::string format_shape(const Shape& shape) { return to_string(shape); }
+std::string format_shape(const std::vector<int64_t>& shape) { return to_string(Shape(shape)); }
+
+std::string format_sizes(const nettune::Sizes& sizes) {
+  if (!sizes.formula.empty()) return sizes.formula;
+  if (!sizes.listed.empty()) return fmt::format("{}", fmt::join(sizes.listed, ","));
+  return sizes.least == sizes.most ? std::to_string(sizes.least) : fmt::format("{}..{}", sizes.least, sizes.most);
+}
 
 std::string format_port_shape(const nettune::Port& port) { return runtime::shape_text(port.shape, port.axes); }
 

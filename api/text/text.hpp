@@ -3,6 +3,8 @@
 
 #include "nettune/nettune.hpp"
 
+#include "nettune/nettune.hpp"
+
 namespace nt {
 
 using Row = std::vector<std::string>;
@@ -15,6 +17,8 @@ std::string grouped(int64_t count);
 std::string counted(int64_t count, const std::string& noun);
 /// "1x3x224x224", or "scalar".
 std::string format_shape(const std::vector<int64_t>& shape);
+/// As --dim takes them.
+std::string format_sizes(const nettune::Sizes& sizes);
 /// The same for a port, in which an axis that varies is shown by its name: "batch x sequence x 384".
 std::string format_port_shape(const nettune::Port& port);
 /// "1..512" or "1,8,32".

@@ -31,7 +31,8 @@ Diagnosis diagnose(const nettune::CompileOptions& options, const std::string& wo
 std::vector<BuiltinNetwork> builtin_networks() {
   std::vector<BuiltinNetwork> networks;
   for (const BuiltinModel& model : builtin_models())
-    networks.push_back({std::string(model.name), std::string(model.description), model.dims});
+    networks.push_back(
+        {std::string(model.name), std::string(model.description), {model.dims.begin(), model.dims.end()}});
   return networks;
 }
 

@@ -35,7 +35,7 @@ Value stored_value(Graph& graph, const TensorDef& stored) {
     return to_unsigned_halves(load(values, i));
   });
   Value value = of_four_bits(graph.compute("", shape, [&](const Indices& i) {
-    const Index flat = flatten(i, shape);
+    const Index flat = ordinal(i, shape);
     const Expr half = nibble(load(bytes, {flat / 2}), flat % 2);
     return is_signed ? to_signed(half) : half;
   }));
@@ -51,7 +51,7 @@ Value saturate_to_four_bits(Graph& graph, const Tensor& x) {
 
 Expr four_bit_element(const Value& x, const Indices& at) {
   if (!x.packed) return load(x.tensor, at);
-  const Index flat = flatten(at, x.tensor.shape);
+  const Index flat = ordinal(at, x.tensor.shape);
   const Expr byte = load(*x.packed, {flat / 2});
   return x.tensor.type == DType::i8 ? to_signed(nibble(to_unsigned_halves(byte), flat % 2)) : nibble(byte, flat % 2);
 }

@@ -103,7 +103,7 @@ class Importer {
       ports.push_back(&port);
       declared.push_back({port.name, port.shape, needed});
     }
-    const std::vector<Shape> shapes = fix_input_shapes(declared, options_);
+    const std::vector<Shape> shapes = fix_input_shapes(graph_, declared, options_);
     for (size_t i = 0; i < ports.size(); ++i) {
       if (!declared[i].needed) continue;
       try {

@@ -109,7 +109,7 @@ class Reader {
   Array values(proto::TensorProto& tensor, DType type, const Shape& shape) {
     require(!tensor.has_segment(), "it is stored in segments, which is not supported");
     if (tensor.data_location() == proto::TensorProto::EXTERNAL) {
-      if (element_count(shape) == 0) return {type, shape};
+      if (is_empty(shape)) return {type, shape};
       std::map<std::string, std::string> entries;
       for (const auto& entry : tensor.external_data()) entries[entry.key()] = entry.value();
       const auto [bytes, owner] = external_.read(entries, element_count(shape) * byte_size(type));

@@ -68,7 +68,7 @@ struct PortDef {
   std::string name;
   bool is_tensor = true;
   int element_type = 0;  ///< Zero if it is not declared.
-  std::optional<std::vector<Dimension>> shape;
+  std::optional<std::vector<DeclaredExtent>> shape;
 };
 
 struct GraphDef {

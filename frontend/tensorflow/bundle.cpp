@@ -107,7 +107,7 @@ Array assemble(DType type, const Shape& shape, const std::vector<Slice>& slices,
   Array whole(type, shape);
   const int64_t width = byte_size(type);
   for (const auto& [starts, values] : slices) {
-    const int64_t row = shape.empty() ? 1 : values.shape().back();
+    const int64_t row = shape.empty() ? Extent(1) : values.shape().back();
     for (int64_t first = 0; first < values.size(); first += row) {
       int64_t position = 0, stride = 1, rest = first;
       for (size_t axis = shape.size(); axis-- > 0; stride *= shape[axis], rest /= values.shape()[axis]) {

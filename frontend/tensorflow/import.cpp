@@ -106,7 +106,7 @@ class Importer {
     }
     std::vector<Shape> shapes;
     try {
-      shapes = fix_input_shapes(declared, options);
+      shapes = fix_input_shapes(graph_, declared, options);
     } catch (const UnknownName&) {
       throw;
     } catch (const OpenShapes& error) {

@@ -26,7 +26,7 @@ std::optional<Tensor> as_layer_norm(Graph& graph, const Tensor& a, const Tensor&
   const Shape kept = graph.tensor(mean).shape;
   const Expr epsilon = graph.stage(widened)->body->args[1];
   if (epsilon->op != Op::constant || graph.tensor(variance).shape != kept || a.shape != x.shape ||
-      b.shape.size() > x.shape.size() || ops::broadcast_shapes(a.shape, b.shape) != x.shape) {
+      b.shape.size() > x.shape.size() || ops::broadcast_shapes(graph, a.shape, b.shape) != x.shape) {
     return std::nullopt;
   }
   ops::Axes axes;

@@ -71,7 +71,7 @@ void parse(std::string_view bytes, google::protobuf::Message& message, const std
 
 OpenShape read(const proto::TensorShape& shape) {
   if (shape.unknown_rank()) return std::nullopt;
-  std::vector<Dimension> dimensions;
+  std::vector<DeclaredExtent> dimensions;
   for (const auto& dimension : shape.dim()) dimensions.push_back({dimension.size()});
   return dimensions;
 }

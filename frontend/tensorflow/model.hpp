@@ -15,7 +15,7 @@ namespace nt::tensorflow {
 DType element_type(int64_t code);
 constexpr int64_t resource_type = 20;
 
-using OpenShape = std::optional<std::vector<Dimension>>;  ///< Nothing if even the rank is open.
+using OpenShape = std::optional<std::vector<DeclaredExtent>>;  ///< Nothing if even the rank is open.
 
 struct Constant {
   Shape shape;

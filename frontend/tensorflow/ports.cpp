@@ -32,7 +32,7 @@ OpenShape with_batch_named(OpenShape shape) {
 }
 
 void drop_output_numbers(ImportOptions& options) {
-  std::map<std::string, Shape> shapes;
+  std::map<std::string, std::vector<Sizes>> shapes;
   for (const auto& [name, shape] : options.shapes) {
     const auto entry = shapes.emplace(name.ends_with(":0") ? name.substr(0, name.size() - 2) : name, shape).first;
     require(entry->second == shape, "--shape gives \"{}\" two different values", entry->first);

@@ -48,9 +48,10 @@ Bounds float_bounds(const Expr& node, const std::vector<Bounds>& operands) {
                                             : product_bounds(a, b);
     case Op::div: return b.distance_from_zero() > 0 ? product_bounds(a, {1 / b.high, 1 / b.low}) : Bounds();
     case Op::reduce: {
-      const auto terms = static_cast<double>(element_count(extents_of(node->axes)));
+      const Extent terms = size_of(extents_of(node->axes));
       if (node->reducer == Reducer::product) return {};
-      return node->reducer == Reducer::sum ? product_bounds(a, {terms, terms}) : a;
+      if (node->reducer != Reducer::sum) return terms.least() > 0 ? a : Bounds();
+      return product_bounds(a, {static_cast<double>(terms.least()), static_cast<double>(terms.most())});
     }
     default: return {};
   }

@@ -9,7 +9,7 @@ namespace {
 
 /// The window whose taps these are, if a step along some axis moves every index of `load` as a few taps do.
 std::optional<SlidingWindow> window_of(const Expr& load, const std::vector<Var>& axes, const Var& taps) {
-  if (load->op != Op::load) return {};
+  if (load->op != Op::load || taps.varies()) return {};
   const auto moved = std::ranges::find_if(load->indices, [&](const Index& index) { return index.uses(taps); });
   if (moved == load->indices.end() || !moved->stride(taps)) return {};
   for (const Var& axis : axes) {

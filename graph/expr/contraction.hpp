@@ -21,7 +21,10 @@ struct SlidingWindow {
   int64_t stride = 1;  ///< In taps. It is less than their number.
 
   /// The number of elements that so many neighbouring results read.
-  int64_t points(int64_t results) const { return (results - 1) * stride + taps.extent; }
+  template <typename Count>
+  Count points(const Count& results) const {
+    return (results - 1) * stride + taps.extent;
+  }
 };
 
 struct Contraction {
@@ -38,8 +41,8 @@ struct Contraction {
   std::vector<Var> depth;  ///< Those that are no window's taps.
 
   bool is_product() const { return operands.size() == 2; }
-  /// The number of terms that make one result.
-  int64_t steps() const { return element_count(extents_of(reduction->axes)); }
+  /// The most terms that make one result.
+  int64_t steps() const { return capacity_of(extents_of(reduction->axes)); }
   /// The distinct loads in the operands.
   std::vector<Expr> loads() const;
   /// Exchanges the factors of a product, and with them its rows and columns.

@@ -43,9 +43,28 @@ bool equal(const ExprNode& a, const ExprNode& b, Compared& compared) {
 
 bool is_constant(const Expr& expr) { return expr->op == Op::constant; }
 
-bool never_in_range(const Index& index, int64_t extent) {
+bool never_in_range(const Index& index, const Extent& extent) {
   const Range range = index.range();
-  return (extent <= 0 || range.max < 0 || range.min >= extent) && !index.has_lookup();
+  const bool never = extent.most() <= 0 || range.max < 0 || range.min >= extent.most() ||
+                     (index.varies() && (index.highest().most() < 0 || surely_at_most(extent, index.lowest())));
+  return never && !index.has_lookup();
+}
+
+/// The result of a comparison of indices that their ranges decide; otherwise nothing.
+Expr decided(Op op, const Expr& a, const Expr& b) {
+  const auto is_index = [](const Expr& side) {
+    return side->op == Op::index_value
+               ? !side->indices[0].has_lookup()
+               : is_constant(side) && side->integer > -max_elements && side->integer < max_elements;
+  };
+  if (!is_comparison(op) || a.type() != DType::i64 || !is_index(a) || !is_index(b)) return {};
+  const auto index_of = [](const Expr& side) { return is_constant(side) ? Index(side->integer) : side->indices[0]; };
+  const Index gap = index_of(a) - index_of(b);
+  if (!index_of(a).varies() && !index_of(b).varies()) return {};
+  const int64_t low = gap.lowest().least(), high = gap.highest().most();
+  const auto result = [&](int64_t value) { return evaluate_integer(op, DType::i64, value, 0, 0); };
+  const bool is_even = result(low) == result(high) && result(low) == result(std::max(low, std::min<int64_t>(0, high)));
+  return is_even ? integer_constant(DType::boolean, result(low)) : Expr();
 }
 
 bool accepts(Op op, DType type) {
@@ -99,9 +118,14 @@ Expr index_value(const Index& index) {
   return make({.op = Op::index_value, .type = DType::i64, .indices = {index}});
 }
 
-Expr in_range(const Index& index, int64_t extent) {
+Expr in_range(const Index& index, const Extent& extent) {
   if (index.within(extent) && !index.has_lookup()) return integer_constant(DType::boolean, 1);
   if (never_in_range(index, extent)) return integer_constant(DType::boolean, 0);
+  if (extent.varies()) {
+    Expr all = integer_constant(DType::boolean, 1);
+    for (const RangeTest& test : range_tests(index, extent)) all = both(all, in_range(test.index, test.extent));
+    return all;
+  }
   return make({.op = Op::in_range, .type = DType::boolean, .integer = extent, .indices = {index}});
 }
 
@@ -136,7 +160,7 @@ Expr reduce(Reducer reducer, std::vector<Var> axes, const Expr& body) {
   if (!accepts(combiner(reducer), body.type())) {
     throw InputError(fmt::format("{} does not take {} values", to_string(reducer), to_string(body.type())));
   }
-  const bool empty = element_count(extents_of(axes)) == 0;
+  const bool empty = is_empty(extents_of(axes));
   std::erase_if(axes, [](const Var& axis) { return axis.extent == 1; });
   if (gives_position(reducer) && (empty || axes.empty())) return integer_constant(DType::i64, 0);
   if (empty) return identity_of(reducer, body.type());
@@ -191,6 +215,7 @@ Expr apply(Op op, std::vector<Expr> args) {
     return integer_constant(result, evaluate_integer(op, type, a.integer, b.integer, c.integer));
   }
   if (args.size() == 2) {
+    if (Expr known = decided(op, args[0], args[1])) return known;
     if (Expr simple = drop_neutral(op, args[0], args[1])) return simple;
     if (Expr simple = drop_neutral(op, args[1], args[0])) return simple;
   }

@@ -59,7 +59,7 @@ struct ExprHash {
 Expr real_constant(DType type, double value);
 Expr integer_constant(DType type, int64_t value);
 Expr index_value(const Index& index);
-Expr in_range(const Index& index, int64_t extent);
+Expr in_range(const Index& index, const Extent& extent);
 /// Outside the tensor a load gives `fill`, which is how padding is written. Without one it gives zero.
 Expr load(const Tensor& tensor, Indices indices);
 Expr load(const Tensor& tensor, Indices indices, const Expr& fill);

@@ -67,11 +67,11 @@ class StageMap {
     for (const Stage* stage : stages) {
       const int id = stage->tensor.id;
       nodes_[id].reduces = has_reduction(stage->body);
-      nodes_[id].size = element_count(stage->tensor.shape);
+      nodes_[id].size = capacity_of(stage->tensor.shape);
       for (const Expr& load : find_all(stage->body, Op::load)) {
         nodes_[id].producers.push_back(load->tensor.id);
         nodes_[load->tensor.id].readers.push_back(id);
-        nodes_[load->tensor.id].size = element_count(load->tensor.shape);
+        nodes_[load->tensor.id].size = capacity_of(load->tensor.shape);
       }
     }
   }

@@ -15,7 +15,7 @@ namespace {
 using Kind = Compound::Kind;
 
 bool same_atom(const Term& a, const Term& b) {
-  if (!a.compound || !b.compound) return !a.compound && !b.compound && a.var.id == b.var.id;
+  if (!a.compound || !b.compound) return !a.compound && !b.compound && a.var == b.var;
   const Compound& x = *a.compound;
   const Compound& y = *b.compound;
   if (&x == &y) return true;
@@ -52,7 +52,7 @@ bool recombine(int64_t& offset, std::vector<Term>& terms) {
   if (terms.size() < 2 || !terms[terms.size() - 2].compound) return false;
   for (size_t i = 0; i < terms.size(); ++i) {
     const Term term = terms[i];
-    if (!term.compound || term.compound->kind != Kind::remainder) continue;
+    if (!term.compound || term.compound->kind != Kind::remainder || term.compound->divisor.varies()) continue;
     const int64_t factor = term.coefficient * term.compound->divisor;
     const Index quotient = term.compound->operand / term.compound->divisor;
     const auto present = [&](const Term& part) {
@@ -69,9 +69,10 @@ bool recombine(int64_t& offset, std::vector<Term>& terms) {
   return false;
 }
 
-Index make_compound(Kind kind, Index operand, int64_t divisor, std::shared_ptr<const Expr> value, Range range) {
+Index make_compound(Kind kind, Index operand, const Extent& divisor, std::shared_ptr<const Expr> value, Range range) {
   const uint64_t content = value ? (*value)->hash : operand.hash();
-  const uint64_t hash = mix_hash(mix_hash(static_cast<uint64_t>(kind), content), divisor);
+  const uint64_t hash = mix_hash(mix_hash(static_cast<uint64_t>(kind), content),
+                                 divisor.varies() ? -divisor.formula()->serial : divisor.most());
   auto compound =
       std::make_shared<Compound>(Compound{kind, std::move(operand), divisor, std::move(value), range, hash});
   return {0, {Term{1, {}, std::move(compound)}}};
@@ -114,30 +115,86 @@ int64_t exact_factor(const Index& index, int64_t divisor) {
 const Compound* sole_compound(const Index& index, Kind kind) {
   if (index.terms().size() != 1 || index.terms()[0].coefficient != 1) return nullptr;
   const Compound* compound = index.terms()[0].compound.get();
-  return compound != nullptr && compound->kind == kind ? compound : nullptr;
+  return compound != nullptr && compound->kind == kind && !compound->divisor.varies() ? compound : nullptr;
+}
+
+Extent end_of(const Index& index, bool upper);
+
+Extent end_of(const Compound& compound, bool upper) {
+  const Extent& by = compound.divisor;
+  if (compound.kind == Kind::product) return end_of(compound.operand, upper) * by;
+  if (compound.kind == Kind::quotient && !by.varies()) return end_of(compound.operand, upper) / by;
+  if (!upper) return compound.range.min;
+  if (compound.kind == Kind::remainder && by.varies()) return by - 1;
+  const std::optional<Extent> whole =
+      compound.kind == Kind::quotient ? exact_quotient(end_of(compound.operand, true) + 1, by) : std::nullopt;
+  return whole ? *whole - 1 : Extent(compound.range.max);
+}
+
+Extent end_of(const Index& index, bool upper) {
+  Extent total = index.offset();
+  for (const auto& [coefficient, var, compound] : index.terms()) {
+    const bool high = upper == (coefficient > 0);
+    const Extent end = compound ? end_of(*compound, high) : var.is_size() ? var.count() : (var.count() - 1) * int{high};
+    total = total + end * coefficient;
+  }
+  return total;
+}
+
+/// The same as `split`, for a divisor that varies.
+Split split_by_size(const Index& index, const Extent& divisor) {
+  Split parts{0, index.offset()};
+  for (const Term& term : index.terms()) {
+    const bool is_product = term.compound && term.compound->kind == Kind::product;
+    const bool is_size = !term.compound && term.var.is_size();
+    const Extent factor = is_product ? term.compound->divisor : is_size ? term.var.count() : Extent(1);
+    if (const std::optional<Extent> times = exact_quotient(factor * term.coefficient, divisor)) {
+      parts.whole = parts.whole + (is_product ? term.compound->operand : Index(1)) * *times;
+    } else {
+      parts.rest = parts.rest + Index(0, {term});
+    }
+  }
+  parts.exact = parts.rest.within(divisor);
+  return parts;
 }
 
 }  // namespace
 
-Var fresh_var(int64_t extent) {
+Var fresh_var(const Extent& count) {
   static std::atomic<int64_t> last_id{0};
-  return {++last_id, extent};
+  return {++last_id, count.capacity(), count.formula()};
 }
 
 std::vector<Var> fresh_vars(const Shape& extents) {
   std::vector<Var> vars;
-  for (const int64_t extent : extents) vars.push_back(fresh_var(extent));
+  for (const Extent& extent : extents) vars.push_back(fresh_var(extent));
   return vars;
 }
 
 Shape extents_of(const std::vector<Var>& vars) {
   Shape extents;
-  for (const Var& var : vars) extents.push_back(var.extent);
+  for (const Var& var : vars) extents.push_back(var.count());
   return extents;
 }
 
 Index::Index(const Var& var) {
   if (var.extent > 1) terms_.push_back({1, var, nullptr});
+}
+
+Index::Index(const Extent& size) {
+  if (!size.varies()) {
+    offset_ = size;
+    return;
+  }
+  for (const auto& [coefficient, atoms] : size.formula()->terms) {
+    // A variable is never negative.
+    const Extent product = sum_of({{1, atoms}});
+    const int64_t shift = product.varies() ? std::min<int64_t>(product.least(), 0) : product.least();
+    const Polynomial* rest = (product - shift).formula();
+    offset_ += coefficient * shift;
+    if (rest != nullptr) terms_.push_back({coefficient, {-rest->serial, rest->most + 1, rest}, nullptr});
+  }
+  merge_terms(terms_);
 }
 
 Index::Index(int64_t offset, std::vector<Term> terms) : offset_(offset), terms_(std::move(terms)) {
@@ -154,16 +211,30 @@ std::optional<Var> Index::as_var() const {
 Range Index::range() const {
   Range total{offset_, offset_};
   for (const Term& term : terms_) {
-    const Range atom = term.compound ? term.compound->range : Range{0, term.var.extent - 1};
+    const Range atom = term.compound ? term.compound->range
+                                     : Range{term.var.is_size() ? term.var.formula->least : 0, term.var.extent - 1};
     total.min += term.coefficient * (term.coefficient > 0 ? atom.min : atom.max);
     total.max += term.coefficient * (term.coefficient > 0 ? atom.max : atom.min);
   }
   return total;
 }
 
-bool Index::within(int64_t extent) const {
+bool Index::varies() const {
+  return std::ranges::any_of(terms_, [](const Term& term) {
+    return term.compound ? term.compound->divisor.varies() || term.compound->operand.varies() : term.var.varies();
+  });
+}
+
+Extent Index::lowest() const { return end_of(*this, false); }
+Extent Index::highest() const { return end_of(*this, true); }
+
+bool Index::within(const Extent& extent) const {
   const Range bounds = range();
-  return bounds.min >= 0 && bounds.max < extent;
+  if (bounds.min >= 0 && bounds.max < extent.least()) return true;
+  if (!varies()) return false;
+  if (const std::optional<Var> var = as_var(); var && !var->is_size() && var->count() == extent) return true;
+  return (bounds.min >= 0 || lowest().least() >= 0) &&
+         (bounds.max < extent.least() || surely_at_most(highest() + 1, extent));
 }
 
 bool Index::uses(const Var& var) const { return stride(var) != 0; }
@@ -254,13 +325,69 @@ Index operator%(const Index& a, int64_t divisor) {
   return make_compound(Kind::remainder, rest, divisor, nullptr, {0, divisor - 1});
 }
 
-Index lookup(const Expr& value, int64_t extent) {
+Index operator*(const Index& a, const Extent& factor) {
+  if (!factor.varies()) return a * factor.most();
+  Index total = factor * a.offset();
+  for (const auto& [coefficient, var, compound] : a.terms()) {
+    if (!compound && var.is_size()) {
+      total = total + var.count() * factor * coefficient;
+      continue;
+    }
+    const bool is_product = compound && compound->kind == Kind::product;
+    const Index operand = is_product ? compound->operand : Index(0, {{1, var, compound}});
+    const Extent whole = is_product ? compound->divisor * factor : factor, by = whole / whole.factor();
+    ensure(by.least() >= 0, "an index is multiplied by a size that may be negative");
+    const auto [low, high] = operand.range();
+    const Range range{std::min(low * by.least(), low * by.most()), std::max(high * by.least(), high * by.most())};
+    total = total + make_compound(Kind::product, operand, by, nullptr, range) * (coefficient * whole.factor());
+  }
+  return total;
+}
+
+Index operator/(const Index& a, const Extent& divisor) {
+  if (!divisor.varies()) return a / divisor.most();
+  const auto [whole, rest, exact] = split_by_size(a, divisor);
+  if (exact) return whole;
+  const int64_t least = std::max<int64_t>(divisor.least(), 1);
+  Compound loose{Kind::quotient, rest, divisor};
+  loose.range = {std::min<int64_t>(floor_div(rest.range().min, least), 0),
+                 std::max<int64_t>(rest.range().max / least, 0)};
+  const Range range{loose.range.min, std::clamp<int64_t>(end_of(loose, true).most(), 0, loose.range.max)};
+  return whole + make_compound(Kind::quotient, rest, divisor, nullptr, range);
+}
+
+Index operator%(const Index& a, const Extent& divisor) {
+  if (!divisor.varies()) return a % divisor.most();
+  const auto [whole, rest, exact] = split_by_size(a, divisor);
+  return exact ? rest : make_compound(Kind::remainder, rest, divisor, nullptr, {0, divisor.capacity() - 1});
+}
+
+Index compound_of(Kind kind, const Index& operand, const Extent& divisor) {
+  if (kind == Kind::product) return operand * divisor;
+  if (divisor == 0) return 0;  // Of a size that has been fixed at 0.
+  return kind == Kind::quotient ? operand / divisor : operand % divisor;
+}
+
+Index lookup(const Expr& value, const Extent& count) {
   if (!is_integer(value.type())) throw InputError("an index must be an integer");
-  const Expr wide = cast(DType::i64, value);
-  if (wide->op == Op::constant && Index(wide->integer).within(extent)) return wide->integer;
-  if (wide->op == Op::index_value && wide->indices[0].within(extent)) return wide->indices[0];
+  Expr wide = cast(DType::i64, value);
+  if (wide->op == Op::constant && Index(wide->integer).within(count)) return wide->integer;
+  if (wide->op == Op::index_value && wide->indices[0].within(count)) return wide->indices[0];
+  if (count.varies()) wide = select(apply(Op::lt, {wide, index_value(count)}), wide, index_value(-1));
+  const int64_t extent = count.most();
   // The range holds two values at least, so that simplification never drops the check.
   return make_compound(Kind::lookup, {}, extent, std::make_shared<Expr>(wide), {0, std::max<int64_t>(extent - 1, 1)});
+}
+
+std::vector<RangeTest> range_tests(const Index& index, const Extent& extent) {
+  if (!extent.varies()) return {{index, extent}};
+  std::vector<RangeTest> tests;
+  for (const Index& side : {index, Index(extent - 1) - index}) {
+    // The upper end is there only because a test has one.
+    const int64_t end = std::max<int64_t>(side.range().max, extent.most()) + 1;
+    if (!side.within(end) || side.has_lookup()) tests.push_back({side, end});
+  }
+  return tests;
 }
 
 Indices to_indices(const std::vector<Var>& vars) { return {vars.begin(), vars.end()}; }
@@ -270,14 +397,25 @@ Index flatten(const Indices& indices, const Shape& shape) {
   int64_t offset = 0;
   std::vector<Term> terms;
   int64_t stride = 1;
-  for (size_t i = shape.size(); i-- > 0; stride *= shape[i]) add_scaled(offset, terms, indices[i], stride);
+  for (size_t i = shape.size(); i-- > 0; stride *= shape[i].capacity()) add_scaled(offset, terms, indices[i], stride);
   return {offset, std::move(terms)};
 }
 
+Index ordinal(const Indices& indices, const Shape& shape) {
+  if (!varies(shape)) return flatten(indices, shape);
+  Index position;
+  for (size_t i = 0; i < shape.size(); ++i) position = position * shape[i] + indices[i];
+  return position;
+}
+
 Indices unflatten(const Index& position, const Shape& shape) {
-  const std::vector<int64_t> strides = strides_of(shape);
-  Indices indices;
-  for (size_t i = 0; i < shape.size(); ++i) indices.push_back(position / strides[i] % std::max<int64_t>(shape[i], 1));
+  Indices indices(shape.size());
+  Extent stride = 1;
+  for (size_t i = shape.size(); i-- > 0;) {
+    const Extent extent = shape[i] == 0 ? Extent(1) : shape[i];
+    indices[i] = position / stride % extent;
+    stride = stride * extent;
+  }
   return indices;
 }
 
@@ -291,8 +429,7 @@ Index map_index(const Index& index, const std::function<Index(const Var&)>& on_v
     if (!term.compound) return on_var(term.var);
     const Compound& compound = *term.compound;
     if (compound.kind == Kind::lookup) return on_lookup(compound);
-    const Index operand = map_index(compound.operand, on_var, on_lookup);
-    return compound.kind == Kind::quotient ? operand / compound.divisor : operand % compound.divisor;
+    return compound_of(compound.kind, map_index(compound.operand, on_var, on_lookup), compound.divisor);
   };
   for (const Term& term : index.terms()) add_scaled(offset, terms, map_atom(term), term.coefficient);
   return {offset, std::move(terms)};

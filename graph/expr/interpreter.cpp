@@ -78,13 +78,14 @@ class Batch {
 
   Integers evaluate(const Compound& compound) {
     Integers values = compound.value ? evaluate(*compound.value).integers : evaluate(compound.operand);
+    const int64_t divisor = compound.divisor;
     for (int64_t& value : values) {
       if (compound.kind == Compound::Kind::quotient) {
-        value = floor_div(value, compound.divisor);
+        value = floor_div(value, divisor);
       } else if (compound.kind == Compound::Kind::remainder) {
-        value = floor_mod(value, compound.divisor);
-      } else if (value < 0 || value >= compound.divisor) {
-        throw InputError(fmt::format("the index {} is outside a dimension of size {}", value, compound.divisor));
+        value = floor_mod(value, divisor);
+      } else if (value < 0 || value >= divisor) {
+        throw InputError(fmt::format("the index {} is outside a dimension of size {}", value, divisor));
       }
     }
     return values;

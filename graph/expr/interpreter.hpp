@@ -12,7 +12,7 @@ namespace nt {
 /// Gives the values of the tensor with this id. It is called from several threads.
 using ArraySource = std::function<const Array&(int id)>;
 
-/// Computes a whole stage, on all cores. A lookup out of range is an InputError.
+/// Computes a whole stage of fixed sizes, on all cores. A lookup out of range is an InputError.
 Array interpret(const Stage& stage, const ArraySource& source);
 /// Computes the elements at these row-major positions, as a one-dimensional array.
 Array interpret_at(const Stage& stage, const ArraySource& source, const std::vector<int64_t>& positions);

@@ -14,7 +14,7 @@ bool is_plain_mean(const Expr& body) {
   if (body->op != Op::div || !is_float(body.type())) return false;
   const Expr& sum = body->args[0];
   return sum->op == Op::reduce && sum->reducer == Reducer::sum && sum->args[0]->op == Op::load &&
-         body->args[1] == constant_like(body, static_cast<double>(element_count(extents_of(sum->axes))));
+         body->args[1] == cast(body.type(), index_value(size_of(extents_of(sum->axes))));
 }
 
 }  // namespace
@@ -34,10 +34,10 @@ Expr around_pivot(const Expr& mean) {
   // huge or not finite, it is a value so small that it cannot make the sum overflow.
   const double largest =
       mean.type() == DType::f32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
-  Expr pivot = constant_like(mean, largest / 2 / count->real);
+  Expr pivot = constant_like(mean, largest / 2 / static_cast<double>(capacity_of(extents_of(sum->axes))));
   for (const bool middle : {false, true}) {
     Indices place;
-    for (const Var& axis : sum->axes) place.emplace_back(middle ? axis.extent / 2 : 0);
+    for (const Var& axis : sum->axes) place.emplace_back(middle ? axis.count() / 2 : Extent(0));
     const Expr sample = substitute(term, bind_vars(sum->axes, place));
     pivot = select(apply(Op::lt, {apply(Op::abs, {sample}), apply(Op::abs, {pivot})}), sample, pivot);
   }

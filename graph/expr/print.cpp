@@ -18,7 +18,7 @@ std::string Printer::declare(const Var& var, const std::string& prefix) {
 
 std::string Printer::declare(const std::vector<Var>& vars, const std::string& prefix) {
   std::vector<std::string> parts;
-  for (const Var& var : vars) parts.push_back(fmt::format("{}:{}", declare(var, prefix), var.extent));
+  for (const Var& var : vars) parts.push_back(fmt::format("{}:{}", declare(var, prefix), var.count()));
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
@@ -27,13 +27,15 @@ std::string Printer::operator()(const Index& index) {
   for (const Term& term : index.terms()) {
     std::string atom;
     if (!term.compound) {
-      atom = declare(term.var, "v");
+      atom = term.var.is_size() ? to_string(Shape{term.var.count()}) : declare(term.var, "v");
     } else if (term.compound->value) {
       atom = fmt::format("lookup({}, {})", operand(*term.compound->value), term.compound->divisor);
     } else {
       const Index& inner = term.compound->operand;
-      atom = fmt::format(fmt::runtime(inner.as_var() ? "({} {} {})" : "(({}) {} {})"), (*this)(inner),
-                         term.compound->kind == Compound::Kind::quotient ? '/' : '%', term.compound->divisor);
+      const Compound::Kind kind = term.compound->kind;
+      const char sign = kind == Compound::Kind::quotient ? '/' : kind == Compound::Kind::remainder ? '%' : '*';
+      atom = fmt::format(fmt::runtime(inner.as_var() ? "({} {} {})" : "(({}) {} {})"), (*this)(inner), sign,
+                         to_string(Shape{term.compound->divisor}));
     }
     parts.push_back(term.coefficient == 1 ? atom : fmt::format("{}*{}", term.coefficient, atom));
   }

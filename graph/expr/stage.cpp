@@ -7,7 +7,7 @@
 namespace nt {
 
 Stage make_stage(int id, const Shape& shape, const ElementFunction& element) {
-  element_count(shape);  // Refuses a shape that is out of bounds.
+  capacity_of(shape);  // Refuses a shape that is out of bounds.
   std::vector<Var> axes = fresh_vars(shape);
   Expr body = element(to_indices(axes));
   return {{id, body.type(), shape}, std::move(axes), std::move(body)};
@@ -22,7 +22,7 @@ Expr inline_load(const Stage& stage, const Expr& load) {
   }
   const Expr value = substitute(body, bind_vars(stage.axes, load->indices));
   // A border needs no test of its own where the value is a load that falls outside its tensor at the same place.
-  const auto shares_border = [&](const Index& index, int64_t extent) {
+  const auto shares_border = [&](const Index& index, const Extent& extent) {
     if (value->op != Op::load || !(value->args[0] == fill)) return false;
     for (size_t i = 0; i < value->indices.size(); ++i) {
       if (value->indices[i] == index && value->tensor.shape[i] == extent) return true;
@@ -32,7 +32,7 @@ Expr inline_load(const Stage& stage, const Expr& load) {
   Expr inside = integer_constant(DType::boolean, 1);
   for (size_t i = 0; i < stage.axes.size(); ++i) {
     const Index& index = load->indices[i];
-    const int64_t extent = stage.axes[i].extent;
+    const Extent extent = stage.axes[i].count();
     if (shares_border(index, extent)) continue;
     // A lookup is checked against the extent, so it is in range; but the check must stay if nothing else uses it.
     if (index.within(extent) && (!index.has_lookup() || uses(stage.body, stage.axes[i]))) continue;

@@ -35,7 +35,7 @@ Attention attention(Graph& graph, const Tensor& query, const Tensor& key, const 
                     const AttentionOptions& options) {
   require_rank(query, 4, "the queries");
   const int64_t heads = query.shape[1];
-  const double scale = options.scale.value_or(1 / std::sqrt(query.shape[3]));
+  const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(query.shape[3])));
   const Tensor products = matmul(graph, query, transpose(graph, share_heads(graph, key, heads), {0, 1, 3, 2}));
   Attention steps;
   steps.scores = steps.capped = map(graph, "scale", products, [&](const Expr& v) { return v * scale; });
@@ -44,7 +44,7 @@ Attention attention(Graph& graph, const Tensor& query, const Tensor& key, const 
   }
   steps.biased = steps.capped;
   if (options.bias) {
-    require_broadcasts_to(*options.bias, products.shape, "the mask");
+    require_broadcasts_to(graph, *options.bias, products.shape, "the mask");
     steps.biased = map(graph, "mask", steps.capped, *options.bias, [&](const Expr& score, const Expr& bias) {
       // A hidden row is zero even if its query is padding that is not finite.
       return options.hides_rows ? select(equal(bias, -infinity), bias, score + bias) : score + bias;
@@ -64,7 +64,7 @@ Tensor rotate_pairs(Graph& graph, const Tensor& x, const Tensor& cosines, const 
   require_shape(sines, cosines.shape, "the sines");
   const int64_t pairs = cosines.shape[2];
   require(pairs > 0 && 2 * pairs <= x.shape[3], "{} features do not hold {} pairs", x.shape[3], pairs);
-  require_broadcasts_to(cosines, {x.shape[0], x.shape[2], pairs}, "the table of angles");
+  require_broadcasts_to(graph, cosines, {x.shape[0], x.shape[2], pairs}, "the table of angles");
   return graph.compute("rotary_embedding " + to_string(x.shape), x.shape, [&](const Indices& i) {
     const Index pair = interleaved ? i[3] / 2 : i[3] % pairs;
     const Index side = interleaved ? i[3] % 2 : i[3] / pairs;

@@ -32,7 +32,8 @@ class BlockProduct {
       const Expr value = element(joined(row, {block}), within), scale = load(weights_.scales, {column, block});
       const Expr steps =
           cast(DType::f32, stored(column, block, within / halves_, within % halves_)) - zero(column, block);
-      if (element_count(rows_) > most_rows_scaled_by_block) return reduce(Reducer::sum, axes, value * (steps * scale));
+      if (size_of(rows_).least() > most_rows_scaled_by_block)
+        return reduce(Reducer::sum, axes, value * (steps * scale));
       return reduce(Reducer::sum, {axes[0]}, reduce(Reducer::sum, {axes[1]}, value * steps) * scale);
     });
   }

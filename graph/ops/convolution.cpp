@@ -61,15 +61,15 @@ Tensor conv_transpose(Graph& graph, const Tensor& x, const Tensor& weights, cons
   Window plain = Window::of(window.kernel);
   for (int axis = 0; axis < rank; ++axis) {
     const int64_t stride = window.strides[axis];
-    const int64_t extent = x.shape[axis + 2];
+    const Extent extent = x.shape[axis + 2];
     shape.push_back((extent - 1) * stride + window.span(axis) - window.before[axis] - window.after[axis]);
     require(shape.back() > 0, "the padding leaves no output");
-    plain.kernel[axis] = stride == 1 ? window.kernel[axis] : ceil_div(window.span(axis), stride);
+    plain.kernel[axis] = stride == 1 ? int64_t{window.kernel[axis]} : ceil_div(window.span(axis), stride);
     if (stride == 1) plain.dilations[axis] = window.dilations[axis];
     plain.before[axis] = plain.span(axis) - 1 - floor_div(window.before[axis], stride);
-    plain.after[axis] = floor_div(shape.back() - 1 + window.before[axis], stride) + 1 - extent;
+    plain.after[axis] = (shape.back() - 1 + window.before[axis]) / stride + 1 - extent;
   }
-  if (element_count(shape) == 0 || inputs_per_group == 0) return zeros(graph, x.type, shape);
+  if (is_empty(shape) || inputs_per_group == 0) return zeros(graph, x.type, shape);
 
   const Shape by_group{groups, phases, weights.shape[1]};  // A phase's channels stay together, for vectors.
   const Shape by_phase = joined({checked_product(outputs, phases), inputs_per_group}, plain.kernel);
@@ -79,7 +79,7 @@ Tensor conv_transpose(Graph& graph, const Tensor& x, const Tensor& weights, cons
     Indices source{place[0] * inputs_per_group + i[1], place[2]};
     Index between_taps = 0;
     for (int axis = 0; axis < rank; ++axis) {
-      const int64_t dilation = window.strides[axis] == 1 ? 1 : window.dilations[axis];
+      const int64_t dilation = window.strides[axis] == 1 ? Extent(1) : window.dilations[axis];
       const Index offset = (Index(plain.kernel[axis] - 1) - i[axis + 2]) * window.strides[axis] + phase[axis];
       source.push_back(offset / dilation);
       between_taps = between_taps + offset % dilation;

@@ -13,7 +13,7 @@ Tensor map(Graph& graph, std::string label, const Tensor& a, const Tensor& b, co
 Tensor map_all(Graph& graph, std::string label, const std::vector<Tensor>& operands,
                const std::function<Expr(const Elements&)>& function) {
   Shape shape;
-  for (const Tensor& operand : operands) shape = broadcast_shapes(shape, operand.shape);
+  for (const Tensor& operand : operands) shape = broadcast_shapes(graph, shape, operand.shape);
   return graph.compute(std::move(label), shape, [&](const Indices& i) {
     Elements elements;
     for (const Tensor& operand : operands) elements.push_back(broadcast_load(graph, operand, i));
@@ -30,7 +30,7 @@ Tensor convert(Graph& graph, const Tensor& x, DType type) {
 }
 
 Tensor add_bias(Graph& graph, const Tensor& x, const Tensor& bias) {
-  require_broadcasts_to(bias, x.shape, "the bias");
+  require_broadcasts_to(graph, bias, x.shape, "the bias");
   return graph.compute("bias", x.shape,
                        [&](const Indices& i) { return load(x, i) + load(bias, broadcast_indices(bias.shape, i)); });
 }
@@ -40,9 +40,9 @@ Tensor add_channel_bias(Graph& graph, const Tensor& x, const Tensor& bias) {
   return graph.compute("bias", x.shape, [&](const Indices& i) { return load(x, i) + load(bias, {i[1]}); });
 }
 
-void require_broadcasts_to(const Tensor& x, const Shape& shape, std::string_view role) {
-  require(broadcast_shapes(x.shape, shape) == shape, "{} has the shape {}, which does not broadcast to {}", role,
-          to_string(x.shape), to_string(shape));
+void require_broadcasts_to(Graph& graph, const Tensor& x, const Shape& shape, std::string_view role) {
+  require(common_shape(graph, broadcast_shapes(graph, shape, x.shape), shape).has_value(),
+          "{} has the shape {}, which does not broadcast to {}", role, to_string(x.shape), to_string(shape));
 }
 
 }  // namespace nt::ops

@@ -25,6 +25,6 @@ Tensor convert(Graph& graph, const Tensor& x, DType type);
 Tensor add_bias(Graph& graph, const Tensor& x, const Tensor& bias);
 /// The bias has one value for each position of axis 1.
 Tensor add_channel_bias(Graph& graph, const Tensor& x, const Tensor& bias);
-void require_broadcasts_to(const Tensor& x, const Shape& shape, std::string_view role);
+void require_broadcasts_to(Graph& graph, const Tensor& x, const Shape& shape, std::string_view role);
 
 }  // namespace nt::ops

@@ -5,7 +5,7 @@
 
 namespace nt::ops {
 
-Index checked_position(const Expr& position, int64_t extent, Negative negative) {
+Index checked_position(const Expr& position, const Extent& extent, Negative negative) {
   require(is_signed_integer(position.type()), "indices must be signed integers, not {}", to_string(position.type()));
   const Expr wide = cast(DType::i64, position);
   if (negative == Negative::error) return lookup(wide, extent);
@@ -22,22 +22,27 @@ Tensor gather(Graph& graph, const Tensor& x, const Tensor& positions, int64_t ax
   const Shape added = part(positions.shape, batch_axes, positions.rank());
   const int64_t end = along + std::ssize(added);
   const auto place = [&](const Indices& i) { return joined(part(i, 0, batch_axes), part(i, along, end)); };
-  const int64_t extent = x.shape[along];
+  const Extent extent = x.shape[along];
   const Shape shape = joined(joined(part(x.shape, 0, along), added), part(x.shape, along + 1, x.rank()));
   const auto source = [&](const Indices& i, const Index& position) {
     return joined(joined(part(i, 0, along), {position}), part(i, end, std::ssize(i)));
   };
-  if (graph.is_constant(positions) && is_signed_integer(positions.type)) {
+  if (graph.is_constant(positions) && is_signed_integer(positions.type) && !extent.varies()) {
     require_table(positions.shape, "gathering by constant indices");
     std::vector<int64_t> table = graph.value(positions).integers();
     for (int64_t& position : table) {
-      require(position >= (negative == Negative::error ? 0 : -extent) && position < extent,
+      require(position >= (negative == Negative::error ? 0 : -extent.most()) && position < extent,
               "index {} is out of range for an axis of {}", position, extent);
       position = floor_mod(position, extent);
     }
     return view(graph, x, shape, [&](const Indices& i) {
       return source(i, table_index(graph, table, flatten(place(i), positions.shape), extent));
     });
+  }
+  if (graph.is_constant(positions) && size_of(positions.shape) == 1 && is_signed_integer(positions.type)) {
+    const Extent position = std::clamp(graph.value(positions).integer(0), -max_elements, max_elements);
+    const Index from = position < 0 && negative != Negative::error ? position + extent : position;
+    if (from.within(extent)) return view(graph, x, shape, [&](const Indices& i) { return source(i, from); });
   }
   const std::string label = fmt::format("gather {} of {}", to_string(positions.shape), to_string(x.shape));
   return graph.compute(label, shape, [&](const Indices& i) {
@@ -49,8 +54,9 @@ Tensor gather_elements(Graph& graph, const Tensor& x, const Tensor& positions, i
   const int along = resolve_axis(axis, x.rank());
   require_rank(positions, x.rank(), "the indices");
   for (int other = 0; other < x.rank(); ++other) {
-    require(other == along || positions.shape[other] <= x.shape[other],
-            "indices of shape {} do not fit data of shape {}", to_string(positions.shape), to_string(x.shape));
+    require(
+        other == along || graph.require_equal(smaller(positions.shape[other], x.shape[other]), positions.shape[other]),
+        "indices of shape {} do not fit data of shape {}", to_string(positions.shape), to_string(x.shape));
   }
   return graph.compute("gather_elements " + to_string(x.shape), positions.shape, [&](const Indices& i) {
     return load(x, with(i, along, checked_position(load(positions, i), x.shape[along])));

@@ -10,7 +10,7 @@ namespace nt::ops {
 enum class Negative : uint8_t { from_end, error };
 
 /// A position read from data, as an index into an axis of this extent.
-Index checked_position(const Expr& position, int64_t extent, Negative negative = Negative::from_end);
+Index checked_position(const Expr& position, const Extent& extent, Negative negative = Negative::from_end);
 
 /// Replaces the axis by the axes of `positions`, without the batch axes that both tensors start with.
 Tensor gather(Graph& graph, const Tensor& x, const Tensor& positions, int64_t axis, int64_t batch_axes = 0,

@@ -38,6 +38,13 @@ Tensor range(Graph& graph, const Array& start, const Array& limit, const Array& 
   });
 }
 
+Tensor size_range(Graph& graph, DType type, const Extent& start, const Extent& limit, int64_t step) {
+  require(step != 0, "the step cannot be 0");
+  for (const Extent& value : {start, limit, Extent(step)}) require_bounded(value, "the range's bound or step");
+  const Extent length = larger(0, ceil_div(step > 0 ? limit - start : start - limit, std::abs(step)));
+  return graph.compute("", {length}, [&](const Indices& i) { return cast(type, index_value(i[0] * step + start)); });
+}
+
 Tensor one_hot(Graph& graph, const Tensor& classes, int64_t depth, int64_t axis, const Tensor& on, const Tensor& off,
                bool from_end) {
   require(on.rank() == 0 && off.rank() == 0, "the values must be scalars");

@@ -9,6 +9,9 @@ namespace nt::ops {
 /// is (limit - start) / step, worked out in the type `quotient`, since runtimes differ in that.
 Tensor range(Graph& graph, const Array& start, const Array& limit, const Array& step, DType quotient);
 
+/// The same for integers, where the start or the limit is a size.
+Tensor size_range(Graph& graph, DType type, const Extent& start, const Extent& limit, int64_t step);
+
 /// Adds an axis of `depth` that is `on` at each element's class and `off` elsewhere; both are scalars. With
 /// `from_end`, a negative class counts from the end.
 Tensor one_hot(Graph& graph, const Tensor& classes, int64_t depth, int64_t axis, const Tensor& on, const Tensor& off,

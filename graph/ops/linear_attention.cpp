@@ -15,7 +15,8 @@ void check_operands(const LinearAttentionInputs& in) {
   require_shape(in.key, {batch, in.key.shape[1], length, depth}, "the keys, by head,");
   require_shape(in.value, {batch, heads, length, in.value.shape[3]}, "the values, by head,");
   require_shape(in.state, {batch, heads, depth, in.value.shape[3]}, "the past state");
-  require(heads % in.key.shape[1] == 0 && std::max(heads, in.query.shape[1]) % std::min(heads, in.query.shape[1]) == 0,
+  require(heads % in.key.shape[1] == 0 &&
+              std::max<int64_t>(heads, in.query.shape[1]) % std::min<int64_t>(heads, in.query.shape[1]) == 0,
           "{} query, {} key and {} value heads do not share evenly", in.query.shape[1], in.key.shape[1], heads);
   if (in.decay)
     require_shape(*in.decay, {batch, heads, length, in.decay->shape[3] == 1 ? 1 : depth}, "the decay, by head,");
@@ -27,7 +28,7 @@ void check_operands(const LinearAttentionInputs& in) {
 LinearAttention linear_attention(Graph& graph, const LinearAttentionInputs& in) {
   check_operands(in);
   const int64_t length = in.query.shape[2], depth = in.query.shape[3], heads = in.value.shape[1];
-  const Shape step_shape{in.state.shape[0], std::max(heads, in.query.shape[1]), in.value.shape[3]};
+  const Shape step_shape{in.state.shape[0], std::max<int64_t>(heads, in.query.shape[1]), in.value.shape[3]};
   const std::string label = "linear_attention " + to_string(in.state.shape);
   std::vector<Tensor> results, states;
   Tensor state = in.state;

@@ -38,13 +38,13 @@ Subscripts parse_term(std::string_view term, int ellipsis_rank) {
 
 /// Multiplies the factors, and sums over every subscript that is not kept.
 Factor contract(Graph& graph, const std::vector<Factor>& factors, const Subscripts& kept) {
-  std::map<int, int64_t> extents;
+  std::map<int, Extent> extents;
   std::string label = "einsum";
   for (const auto& [tensor, subscripts] : factors) {
     label += (label == "einsum" ? " " : " x ") + to_string(tensor.shape);
     for (int axis = 0; axis < tensor.rank(); ++axis) {
-      int64_t& extent = extents.try_emplace(subscripts[axis], 1).first->second;
-      extent = broadcast_shapes({extent}, {tensor.shape[axis]})[0];
+      Extent& extent = extents.try_emplace(subscripts[axis], 1).first->second;
+      extent = broadcast_shapes(graph, {extent}, {tensor.shape[axis]})[0];
     }
   }
   Shape shape;
@@ -76,11 +76,11 @@ Factor contract(Graph& graph, const std::vector<Factor>& factors, const Subscrip
 }  // namespace
 
 Tensor matmul(Graph& graph, const Tensor& a, const Tensor& b) {
-  require(a.rank() > 0 && b.rank() > 0 && a.shape.back() == b.shape[std::max(0, b.rank() - 2)],
+  require(a.rank() > 0 && b.rank() > 0 && graph.require_equal(a.shape.back(), b.shape[std::max(0, b.rank() - 2)]),
           "cannot multiply matrices of the shapes {} and {}", to_string(a.shape), to_string(b.shape));
   const Shape batch_a = part(a.shape, 0, std::max(0, a.rank() - 2));
   const Shape batch_b = part(b.shape, 0, std::max(0, b.rank() - 2));
-  Shape shape = broadcast_shapes(batch_a, batch_b);
+  Shape shape = broadcast_shapes(graph, batch_a, batch_b);
   const int64_t batch_rank = std::ssize(shape);
   if (a.rank() > 1) shape.push_back(a.shape[a.rank() - 2]);
   if (b.rank() > 1) shape.push_back(b.shape.back());

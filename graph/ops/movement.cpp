@@ -8,35 +8,52 @@ namespace {
 /// More parts than this are joined in rounds, which bounds the size and depth of one stage's body.
 constexpr int64_t widest_concat = 32;
 
-int64_t padded_source(int64_t position, int64_t extent, PadMode mode) {
-  if (mode == PadMode::wrap) return floor_mod(position, extent);
-  if (mode == PadMode::edge || extent == 1) return std::clamp<int64_t>(position, 0, extent - 1);
-  if (mode == PadMode::symmetric)
-    return std::min(floor_mod(position, 2 * extent), floor_mod(-1 - position, 2 * extent));
-  const int64_t phase = floor_mod(position, 2 * extent - 2);
-  return phase < extent ? phase : 2 * extent - 2 - phase;
+/// The position within the axis whose value a position outside it repeats.
+Expr padded_source(const Index& position, const Extent& extent, PadMode mode) {
+  const auto least = [](const Index& a, const Index& b) { return apply(Op::min, {index_value(a), index_value(b)}); };
+  if (mode == PadMode::wrap) return index_value(position % extent);
+  if (mode == PadMode::edge) return apply(Op::max, {least(position, extent - 1), index_value(0)});
+  if (mode == PadMode::symmetric) return least(position % (2 * extent), (-1 - position) % (2 * extent));
+  const Extent period = larger(2 * extent - 2, 1);
+  return least(position % period, -position % period);
+}
+
+/// Where an element of a tensor lies when that is seen under another shape. Runs of axes that have the same size in
+/// both are taken one by one, which keeps a varying extent out of the other axes' indices.
+Indices reshaped_indices(const Indices& at, const Shape& from, const Shape& to) {
+  const auto rank = [](const Shape& shape) { return std::ssize(shape); };
+  for (int64_t a = 1; a < rank(from) && varies(from); ++a) {
+    for (int64_t b = 1; b < rank(to); ++b) {
+      if (size_of(part(from, 0, a)) != size_of(part(to, 0, b))) continue;
+      return joined(reshaped_indices(part(at, 0, a), part(from, 0, a), part(to, 0, b)),
+                    reshaped_indices(part(at, a, rank(from)), part(from, a, rank(from)), part(to, b, rank(to))));
+    }
+  }
+  return unflatten(ordinal(at, from), to);
 }
 
 }  // namespace
 
 Tensor view(Graph& graph, const Tensor& x, const Shape& shape, const std::function<Indices(const Indices&)>& source) {
-  if (element_count(shape) == 0 || element_count(x.shape) == 0) return zeros(graph, x.type, shape);
+  if (is_empty(shape) || is_empty(x.shape)) return zeros(graph, x.type, shape);
   return graph.compute("", shape, [&](const Indices& i) { return load(x, source(i)); });
 }
 
 Tensor reshape(Graph& graph, const Tensor& x, Shape shape) {
-  const int64_t count = element_count(x.shape);
+  const Extent count = size_of(x.shape);
   const Shape asked = shape;
-  if (const auto open = std::ranges::find(shape, -1); open != shape.end()) {
-    require(std::ranges::count(shape, -1) == 1, "only one extent of a new shape may be -1");
+  if (const auto open = std::ranges::find(shape, Extent(-1)); open != shape.end()) {
+    require(std::ranges::count(shape, Extent(-1)) == 1, "only one extent of a new shape may be -1");
     *open = 1;
-    const int64_t rest = element_count(shape);
-    require(rest > 0, "an extent of -1 is ambiguous beside an extent of 0");
-    *open = count / rest;
+    const Extent rest = size_of(shape);
+    require(rest != 0, "an extent of -1 is ambiguous beside an extent of 0");
+    const std::optional<Extent> left = exact_quotient(count, rest);
+    *open = left ? *left : count / rest;
   }
-  require(element_count(shape) == count, "cannot reshape {} to {}", to_string(x.shape), to_string(asked));
+  require(graph.require_equal(size_of(shape), count).has_value(), "cannot reshape {} to {}", to_string(x.shape),
+          to_string(asked));
   if (shape == x.shape) return x;
-  return view(graph, x, shape, [&](const Indices& i) { return unflatten(flatten(i, shape), x.shape); });
+  return view(graph, x, shape, [&](const Indices& i) { return reshaped_indices(i, shape, x.shape); });
 }
 
 Tensor transpose(Graph& graph, const Tensor& x, const Axes& order) {
@@ -55,10 +72,11 @@ Tensor transpose(Graph& graph, const Tensor& x, const Axes& order) {
 Tensor squeeze(Graph& graph, const Tensor& x, const Axes& axes) {
   Shape shape = x.shape;
   for (const int64_t axis : resolve_axes(axes, x.rank())) {
-    require(shape[axis] == 1, "cannot remove axis {} of {}: its extent is not 1", axis, to_string(x.shape));
+    require(graph.require_equal(shape[axis], 1).has_value(), "cannot remove axis {} of {}: its extent is not 1", axis,
+            to_string(x.shape));
     shape[axis] = -1;
   }
-  std::erase(shape, -1);
+  std::erase(shape, Extent(-1));
   return reshape(graph, x, shape);
 }
 
@@ -71,7 +89,7 @@ Tensor unsqueeze(Graph& graph, const Tensor& x, const Axes& axes) {
 }
 
 Tensor expand(Graph& graph, const Tensor& x, const Shape& shape) {
-  const Shape result = broadcast_shapes(x.shape, shape);
+  const Shape result = broadcast_shapes(graph, x.shape, shape);
   if (result == x.shape) return x;
   return view(graph, x, result, [&](const Indices& i) { return broadcast_indices(x.shape, i); });
 }
@@ -95,17 +113,18 @@ Tensor slice(Graph& graph, const Tensor& x, const std::vector<Slice>& slices) {
   Shape steps(x.rank(), 1);
   for (size_t k = 0; k < slices.size(); ++k) {
     const int64_t axis = axes[k];
-    const int64_t extent = x.shape[axis];
+    const Extent extent = x.shape[axis];
     require(slices[k].step != 0, "the step of a slice cannot be 0");
     if (extent == 0) continue;
-    const int64_t step = std::clamp(slices[k].step, -extent, extent);
-    const auto place = [&](int64_t position, int64_t lowest) {
-      return std::clamp(position < 0 ? position + extent : position, lowest, step > 0 ? extent : extent - 1);
+    const int64_t step = std::clamp(slices[k].step, -extent.most(), extent.most());
+    const auto place = [&](Extent position, int64_t lowest) {
+      if (!position.varies()) position = std::clamp(position.most(), -max_elements - 1, max_elements);
+      return smaller(larger(position < 0 ? position + extent : position, lowest), step > 0 ? extent : extent - 1);
     };
     starts[axis] = place(slices[k].start, 0);
     steps[axis] = step;
-    const int64_t distance = place(slices[k].end, step > 0 ? 0 : -1) - starts[axis];
-    shape[axis] = std::max<int64_t>(0, ceil_div(step > 0 ? distance : -distance, std::abs(step)));
+    const Extent distance = place(slices[k].end, step > 0 ? 0 : -1) - starts[axis];
+    shape[axis] = larger(0, ceil_div(step > 0 ? distance : -distance, std::abs(step)));
   }
   if (shape == x.shape && steps == Shape(x.rank(), 1)) return x;
   return view(graph, x, shape, [&](Indices i) {
@@ -116,26 +135,30 @@ Tensor slice(Graph& graph, const Tensor& x, const std::vector<Slice>& slices) {
 
 Tensor take(Graph& graph, const Tensor& x, int64_t axis, int64_t position) {
   const int along = resolve_axis(axis, x.rank());
-  const int64_t extent = x.shape[along];
+  const Extent extent = x.shape[along];
   require(position >= -extent && position < extent, "index {} is out of range for an axis of {}", position, extent);
   Shape shape = x.shape;
   shape.erase(shape.begin() + along);
   return view(graph, x, shape, [&](Indices i) {
-    i.insert(i.begin() + along, floor_mod(position, extent));
+    i.insert(i.begin() + along, position < 0 ? extent + position : Extent(position));
     return i;
   });
 }
 
 std::vector<Tensor> split(Graph& graph, const Tensor& x, int64_t axis, const Shape& sizes) {
-  const int64_t extent = x.shape[resolve_axis(axis, x.rank())];
+  const Extent extent = x.shape[resolve_axis(axis, x.rank())];
   std::vector<Tensor> parts;
-  int64_t start = 0;
-  for (const int64_t size : sizes) {
-    if (size < 0 || size > extent - start) break;
-    parts.push_back(slice(graph, x, {{axis, start, start + size}}));
+  Extent start;
+  for (const Extent& size : sizes) {
+    if (size < 0 || size.least() > (extent - start).most()) break;
+    const int along = resolve_axis(axis, x.rank());
+    parts.push_back(size == extent ? x : view(graph, x, with(x.shape, along, size), [&](const Indices& i) {
+      return with(i, along, i[along] + start);
+    }));
     start += size;
   }
-  require(parts.size() == sizes.size() && start == extent, "the parts' sizes do not add up to the extent {}", extent);
+  require(parts.size() == sizes.size() && graph.require_equal(start, extent),
+          "the parts' sizes do not add up to the extent {}", extent);
   return parts;
 }
 
@@ -145,12 +168,12 @@ Tensor concat(Graph& graph, const std::vector<Tensor>& parts, int64_t axis) {
   Shape shape = with(parts[0].shape, along, 0);
   std::vector<Tensor> filled;
   for (const Tensor& piece : parts) {
-    require(
-        piece.type == parts[0].type && piece.rank() == shape.size() && with(piece.shape, along, shape[along]) == shape,
-        "cannot concatenate {} {} and {} {} along axis {}", to_string(parts[0].type), to_string(parts[0].shape),
-        to_string(piece.type), to_string(piece.shape), along);
+    require(piece.type == parts[0].type && piece.rank() == shape.size() &&
+                common_shape(graph, with(piece.shape, along, shape[along]), shape),
+            "cannot concatenate {} {} and {} {} along axis {}", to_string(parts[0].type), to_string(parts[0].shape),
+            to_string(piece.type), to_string(piece.shape), along);
     shape[along] += piece.shape[along];
-    if (piece.shape[along] > 0) filled.push_back(piece);
+    if (piece.shape[along] != 0) filled.push_back(piece);
   }
   if (filled.size() <= 1) return filled.empty() ? parts[0] : filled[0];
   if (filled.size() > widest_concat) {
@@ -162,9 +185,9 @@ Tensor concat(Graph& graph, const std::vector<Tensor>& parts, int64_t axis) {
   }
   return graph.compute("concat", shape, [&](const Indices& i) {
     Expr value;
-    int64_t start = shape[along];
+    Extent start = shape[along];
     for (auto piece = filled.rbegin(); piece != filled.rend(); ++piece) {
-      start -= piece->shape[along];
+      start = start - piece->shape[along];
       const Expr element = load(*piece, with(i, along, i[along] - start));
       value = value ? select(in_range(i[along] - start, piece->shape[along]), element, value) : element;
     }
@@ -187,19 +210,24 @@ Tensor pad(Graph& graph, const Tensor& x, const Shape& before, const Shape& afte
     shape[axis] += before[axis] + after[axis];
   }
   if (shape == x.shape && before == Shape(x.rank(), 0)) return x;
-  if (element_count(shape) == 0) return zeros(graph, x.type, shape);
+  if (is_empty(shape)) return zeros(graph, x.type, shape);
   return graph.compute("", shape, [&](const Indices& i) {
     Indices source;
     for (int axis = 0; axis < x.rank(); ++axis) {
       source.push_back(i[axis] - before[axis]);
       if (mode == PadMode::constant || source[axis].within(x.shape[axis])) continue;
       // Cropping comes first: what it removes is not repeated.
-      const int64_t first = std::max<int64_t>(0, -before[axis]);
-      const int64_t kept = x.shape[axis] - first + std::min<int64_t>(0, after[axis]);
+      const Extent first = larger(0, -before[axis]);
+      const Extent kept = x.shape[axis] - first + smaller(0, after[axis]);
       require(kept > 0, "an empty axis can only be padded with a constant");
+      if (kept.varies() || shape[axis].varies()) {
+        source[axis] = lookup(padded_source(source[axis] - first, kept, mode) + index_value(first), x.shape[axis]);
+        continue;
+      }
       require_table({shape[axis]}, "the padded axis");
       std::vector<int64_t> table(shape[axis]);
-      for (int64_t k = 0; k < shape[axis]; ++k) table[k] = first + padded_source(k - before[axis] - first, kept, mode);
+      for (int64_t k = 0; k < shape[axis]; ++k)
+        table[k] = first + padded_source(k - before[axis] - first, kept, mode)->integer;
       source[axis] = table_index(graph, table, i[axis], x.shape[axis]);
     }
     if (fill->op == Op::constant) return load(x, source, fill);

@@ -22,8 +22,8 @@ Tensor tile(Graph& graph, const Tensor& x, const Shape& repeats);
 /// As Python's start:end:step, except that a start before the beginning is the first element for any step.
 struct Slice {
   int64_t axis = 0;
-  int64_t start = 0;
-  int64_t end = 0;
+  Extent start;
+  Extent end;
   int64_t step = 1;
 };
 

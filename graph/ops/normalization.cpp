@@ -91,11 +91,11 @@ std::pair<Tensor, Moments> training_batch_norm(Graph& graph, const Tensor& x, co
 
 Normalized layer_norm(Graph& graph, const Tensor& x, const Axes& axes, const Tensor& scale,
                       const std::optional<Tensor>& bias, double epsilon, std::string_view name) {
-  require_broadcasts_to(scale, x.shape, "the scale");
+  require_broadcasts_to(graph, scale, x.shape, "the scale");
   const Moments statistics = moments(graph, x, axes);
   const Tensor inverse = inverse_deviation(graph, statistics.variance, epsilon);
   std::vector<Tensor> operands{x, statistics.mean, inverse, scale};
-  if (bias) require_broadcasts_to(operands.emplace_back(*bias), x.shape, "the bias");
+  if (bias) require_broadcasts_to(graph, operands.emplace_back(*bias), x.shape, "the bias");
   const Tensor result = map_all(graph, describe(name, x), operands, [&](const Elements& e) {
     const Expr scaled = (e[0] - e[1]) * e[2] * e[3];
     return bias ? scaled + e[4] : scaled;
@@ -104,7 +104,7 @@ Normalized layer_norm(Graph& graph, const Tensor& x, const Axes& axes, const Ten
 }
 
 Tensor rms_norm(Graph& graph, const Tensor& x, const Axes& axes, const Tensor& scale, double epsilon) {
-  require_broadcasts_to(scale, x.shape, "the scale");
+  require_broadcasts_to(graph, scale, x.shape, "the scale");
   const Tensor inverse = inverse_deviation(graph, mean(graph, map(graph, "", x, square), axes, true, ""), epsilon);
   return map_all(graph, describe("rms_norm", x), {x, inverse, scale},
                  [&](const Elements& e) { return cast(scale.type, e[0] * e[1]) * e[2]; });

@@ -12,11 +12,11 @@ void require_shape(const Tensor& x, const Shape& shape, std::string_view role) {
   require(x.shape == shape, "{} must have the shape {}, not {}", role, to_string(shape), to_string(x.shape));
 }
 
-void require_bounded(int64_t value, std::string_view role) {
+void require_bounded(const Extent& value, std::string_view role) {
   require(value >= -max_elements && value <= max_elements, "{} {} is too large", role, value);
 }
 
-int64_t checked_product(int64_t a, int64_t b) { return element_count({a, b}); }
+Extent checked_product(const Extent& a, const Extent& b) { return size_of({a, b}); }
 
 int resolve_axis(int64_t axis, int rank) {
   require(axis >= -rank && axis < rank, "axis {} does not exist in a tensor of {} dimensions", axis, rank);
@@ -39,15 +39,26 @@ Axes axis_range(int first, int end) {
   return axes;
 }
 
-Shape broadcast_shapes(const Shape& a, const Shape& b) {
-  if (a.size() < b.size()) return broadcast_shapes(b, a);
+std::optional<Shape> common_shape(Graph& graph, const Shape& a, const Shape& b) {
+  if (a.size() != b.size()) return std::nullopt;
+  Shape common;
+  for (size_t i = 0; i < a.size(); ++i) {
+    const std::optional<Extent> extent = graph.require_equal(a[i], b[i]);
+    if (!extent) return std::nullopt;
+    common.push_back(*extent);
+  }
+  return common;
+}
+
+Shape broadcast_shapes(Graph& graph, const Shape& a, const Shape& b) {
+  if (a.size() < b.size()) return broadcast_shapes(graph, b, a);
   Shape result = a;
   for (size_t i = 0; i < b.size(); ++i) {
-    int64_t& extent = result[a.size() - b.size() + i];
-    if (extent == 1) extent = b[i];
-    if (b[i] != extent && b[i] != 1) {
-      throw InputError(fmt::format("the shapes {} and {} do not broadcast", to_string(a), to_string(b)));
-    }
+    Extent& extent = result[a.size() - b.size() + i];
+    if (b[i] == 1) continue;
+    const std::optional<Extent> common = extent == 1 ? b[i] : graph.require_equal(extent, b[i]);
+    require(common.has_value(), "the shapes {} and {} do not broadcast", to_string(a), to_string(b));
+    extent = *common;
   }
   return result;
 }
@@ -61,7 +72,7 @@ Indices broadcast_indices(const Shape& shape, const Indices& indices) {
 }
 
 Expr broadcast_load(const Graph& graph, const Tensor& x, const Indices& indices) {
-  if (!graph.is_constant(x) || element_count(x.shape) != 1) return load(x, broadcast_indices(x.shape, indices));
+  if (!graph.is_constant(x) || size_of(x.shape) != 1) return load(x, broadcast_indices(x.shape, indices));
   const Array value = graph.value(x);
   return is_float(x.type) ? real_constant(x.type, value.real(0)) : integer_constant(x.type, value.integer(0));
 }

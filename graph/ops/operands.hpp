@@ -22,8 +22,8 @@ void require(bool condition, fmt::format_string<Args...> message, Args&&... args
 void require_rank(const Tensor& x, int rank, std::string_view role);
 void require_shape(const Tensor& x, const Shape& shape, std::string_view role);
 /// Refuses a size or offset so large that arithmetic on it could overflow.
-void require_bounded(int64_t value, std::string_view role);
-int64_t checked_product(int64_t a, int64_t b);
+void require_bounded(const Extent& value, std::string_view role);
+Extent checked_product(const Extent& a, const Extent& b);
 
 int resolve_axis(int64_t axis, int rank);
 /// Keeps their order, and refuses repeats.
@@ -49,8 +49,10 @@ std::vector<T> with(std::vector<T> all, int position, const std::type_identity_t
   return all;
 }
 
-/// NumPy's broadcasting.
-Shape broadcast_shapes(const Shape& a, const Shape& b);
+/// The shape that both have. Where that depends on a run's sizes, the run checks it. Nothing if they surely differ.
+std::optional<Shape> common_shape(Graph& graph, const Shape& a, const Shape& b);
+/// NumPy's broadcasting. An extent that varies is never stretched, even in a run where it is 1.
+Shape broadcast_shapes(Graph& graph, const Shape& a, const Shape& b);
 /// Where a tensor of this shape is read, for the element at `indices` of the broadcast result.
 Indices broadcast_indices(const Shape& shape, const Indices& indices);
 /// That element. A constant of one element is given as its value, so it needs no memory at run time.

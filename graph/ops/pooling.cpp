@@ -23,13 +23,13 @@ Expr reduce_window(Reducer reducer, const Tensor& x, const Window& window, const
 
 /// How many taps of each window along one axis count towards its average.
 std::vector<double> tap_counts(const Window& window, int axis, int64_t extent, int64_t positions, bool count_padding) {
-  const int64_t first = count_padding ? -window.before[axis] : 0;
-  const int64_t last = extent - 1 + (count_padding ? window.after[axis] : 0);
+  const int64_t first = count_padding ? -window.before[axis] : Extent(0);
+  const int64_t last = extent - 1 + (count_padding ? window.after[axis] : Extent(0));
   std::vector<double> counts;
   for (int64_t position = 0; position < positions; ++position) {
     const int64_t start = position * window.strides[axis] - window.before[axis];
     const int64_t low = std::max<int64_t>(0, ceil_div(first - start, window.dilations[axis]));
-    const int64_t high = std::min(window.kernel[axis] - 1, floor_div(last - start, window.dilations[axis]));
+    const int64_t high = std::min<int64_t>(window.kernel[axis] - 1, floor_div(last - start, window.dilations[axis]));
     counts.push_back(static_cast<double>(std::max<int64_t>(1, high - low + 1)));
   }
   return counts;
@@ -51,7 +51,7 @@ Tensor max_pool_positions(Graph& graph, const Tensor& x, const Window& window, b
     Expr found = either(equal(load(x, source), load(largest, i)), is_nan(load(x, source)));
     for (int axis = 2; axis < x.rank(); ++axis) found = both(found, in_range(source[axis], x.shape[axis]));
     return reduce(Reducer::min, taps,
-                  select(found, index_value(flatten(source, x.shape)), identity_of(Reducer::min, DType::i64)));
+                  select(found, index_value(ordinal(source, x.shape)), identity_of(Reducer::min, DType::i64)));
   });
   if (!column_major) return first;
   return map(graph, "", first, [&](Expr rest) {

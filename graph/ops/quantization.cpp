@@ -8,7 +8,7 @@ namespace {
 
 /// The scale or zero point for the element i of x.
 Expr parameter(const Graph& graph, const Tensor& values, const Tensor& x, const Quantization& how, const Indices& i) {
-  if (element_count(values.shape) == 1) return broadcast_load(graph, values, Indices(values.rank()));
+  if (size_of(values.shape) == 1) return broadcast_load(graph, values, Indices(values.rank()));
   const int axis = resolve_axis(how.axis, x.rank());
   return load(values, how.block == 0 ? Indices{i[axis]} : with(i, axis, i[axis] / how.block));
 }
@@ -24,8 +24,8 @@ void require_fit(const Tensor& x, const Quantization& how) {
         values, with(x.shape, axis, ceil_div(x.shape[axis], how.block)),
         fmt::format("the {} for blocks of {} along axis {} of {}", role, how.block, axis, to_string(x.shape)));
   };
-  if (element_count(how.scale.shape) != 1 || (how.block != 0 && how.scale.rank() > 0)) check(how.scale, "scale");
-  if (element_count(how.zero.shape) != 1) check(how.zero, "zero point");
+  if (size_of(how.scale.shape) != 1 || (how.block != 0 && how.scale.rank() > 0)) check(how.scale, "scale");
+  if (size_of(how.zero.shape) != 1) check(how.zero, "zero point");
 }
 
 /// Below this, the extremes of rows cost more in a kernel's call than they save.
@@ -87,8 +87,8 @@ Tensor dequantize(Graph& graph, const Tensor& x, const Quantization& how) {
 
 Quantization spanning_quantization(Graph& graph, const Tensor& x) {
   require(is_float(x.type), "cannot quantise {}", to_string(x.type));
-  const Reach reach = x.rank() >= 2 && element_count(x.shape) >= least_elements_for_rows ? reach_by_rows(graph, x)
-                                                                                         : reach_of_whole(graph, x);
+  const Reach reach = x.rank() >= 2 && capacity_of(x.shape) >= least_elements_for_rows ? reach_by_rows(graph, x)
+                                                                                       : reach_of_whole(graph, x);
   const Tensor scale = graph.compute("quantize_scale", {}, [&](const Indices&) {
     const Expr span = relu(reach(upwards)) + relu(reach(downwards));
     return select(equal(span, 0), constant_like(span, 1), span / 255);

@@ -76,7 +76,7 @@ Tensor reduce_axes(Graph& graph, const Tensor& x, const Axes& axes, const Reduct
   for (const int64_t axis : resolve_axes(axes, x.rank())) reduced[axis] = true;
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (!reduced[axis] || how.keep_axes) shape.push_back(reduced[axis] ? 1 : x.shape[axis]);
+    if (!reduced[axis] || how.keep_axes) shape.push_back(reduced[axis] ? Extent(1) : x.shape[axis]);
   }
   const std::string label = how.name.empty() ? "" : fmt::format("{} {}", how.name, to_string(x.shape));
   return graph.compute(label, shape, [&](const Indices& i) {
@@ -93,10 +93,11 @@ Tensor reduce_axes(Graph& graph, const Tensor& x, const Axes& axes, const Reduct
 }
 
 Tensor mean(Graph& graph, const Tensor& x, const Axes& axes, bool keep_axes, std::string_view name) {
-  double count = 1;
-  for (const int64_t axis : resolve_axes(axes, x.rank())) count *= static_cast<double>(x.shape[axis]);
-  Reduction how{
-      .keep_axes = keep_axes, .name = name, .after = [&](const Expr& sum) { return cast(x.type, sum / count); }};
+  Extent count = 1;
+  for (const int64_t axis : resolve_axes(axes, x.rank())) count = count * x.shape[axis];
+  Reduction how{.keep_axes = keep_axes, .name = name, .after = [&](const Expr& sum) {
+                  return cast(x.type, sum / cast(sum.type(), index_value(count)));
+                }};
   if (is_integer(x.type) && byte_size(x.type) < 8) how.before = [](const Expr& v) { return cast(DType::i64, v); };
   return reduce_axes(graph, x, axes, how);
 }
@@ -112,7 +113,7 @@ Tensor log_sum_exp(Graph& graph, const Tensor& x, const Axes& axes, bool keep_ax
 }
 
 Tensor find_extreme(Graph& graph, const Tensor& x, int64_t axis, Reducer reducer, bool keep_axis, bool last) {
-  const int64_t extent = x.shape[resolve_axis(axis, x.rank())];
+  const Extent extent = x.shape[resolve_axis(axis, x.rank())];
   require(extent > 0, "an empty axis has no extreme");
   const Tensor source = last ? slice(graph, x, {{axis, -1, -extent - 1, -1}}) : x;
   const Tensor found = reduce_axes(graph, source, {axis}, {reducer, keep_axis, to_string(reducer)});
@@ -121,7 +122,7 @@ Tensor find_extreme(Graph& graph, const Tensor& x, int64_t axis, Reducer reducer
 
 Tensor scan(Graph& graph, const Tensor& x, int64_t axis, Reducer reducer, bool exclusive, bool reverse) {
   const int along = resolve_axis(axis, x.rank());
-  const int64_t extent = x.shape[along];
+  const int64_t extent = x.shape[along].most();
   const std::string label = fmt::format("cumulative_{} {}", to_string(reducer), to_string(x.shape));
   Tensor result = x;
   for (int64_t stride = 1; stride == 1 || stride < extent; stride *= scan_radix) {
@@ -140,7 +141,7 @@ Tensor running_log_sum_exp(Graph& graph, const Tensor& x, int64_t axis) {
   require(is_float(x.type), "the input must be floats, not {}", to_string(x.type));
   // No one shift suits every prefix, so pairs of results are joined, each with a shift of its own.
   Tensor result = x;
-  for (int64_t stride = 1; stride < x.shape[along]; stride *= 2) {
+  for (int64_t stride = 1; stride < x.shape[along].most(); stride *= 2) {
     result = graph.compute("cumulative_log_sum_exp " + to_string(x.shape), x.shape, [&](const Indices& i) {
       const Expr own = load(result, i);
       const Expr earlier = load(result, with(i, along, i[along] - stride), real_constant(x.type, -infinity));

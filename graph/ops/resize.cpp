@@ -116,8 +116,8 @@ Expr cubic_weight(const Expr& distance, double sharpness) {
 Tensor resize(Graph& graph, const Tensor& x, const std::vector<ResizeAxis>& axes, const ResizeOptions& options) {
   Shape shape = x.shape;
   for (const ResizeAxis& along : axes) shape[along.axis] = along.extent;
-  if (element_count(shape) == 0) return zeros(graph, x.type, shape);
-  require(element_count(x.shape) > 0, "an empty tensor cannot be enlarged");
+  if (is_empty(shape)) return zeros(graph, x.type, shape);
+  require(!is_empty(x.shape), "an empty tensor cannot be enlarged");
   if (axes.empty()) return x;
   const bool is_nearest = options.interpolation == Interpolation::nearest;
   for (const ResizeAxis& along : axes) {

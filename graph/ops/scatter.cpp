@@ -29,7 +29,7 @@ Tensor last_writers(Graph& graph, const Tensor& targets, const Shape& places, in
   for (int64_t k = 0; k < known.size(); ++k) {
     int64_t place = 0;
     for (int a = 0; a < targets.rank(); ++a)
-      place += to[a] * (a == axis ? known.integer(k) : k / from[a] % targets.shape[a]);
+      place += to[a] * (a == axis ? known.integer(k) : k / from[a] % int64_t{targets.shape[a]});
     writers[place] = k / from[axis] % targets.shape[axis];
   }
   return integer_table(graph, places, writers);
@@ -39,7 +39,7 @@ Tensor last_writers(Graph& graph, const Tensor& targets, const Shape& places, in
 Tensor scatter(Graph& graph, const std::string& label, const Tensor& x, const Tensor& targets, const Tensor& updates,
                const Shape& places, int axis, Combine combine) {
   require(updates.type == x.type, "the updates are {}, not {}", to_string(updates.type), to_string(x.type));
-  if (element_count(updates.shape) == 0) return x;
+  if (is_empty(updates.shape)) return x;
   const int64_t count = updates.shape[axis];
   if (combine) {
     const Tensor arrivals = graph.compute("", x.shape, [&](const Indices& i) {
@@ -88,7 +88,7 @@ Tensor scatter_nd(Graph& graph, const Tensor& x, const Tensor& positions, const 
   const Tensor targets = graph.compute("", {rows.shape[0], 1}, [&](const Indices& i) {
     Indices place;
     for (int64_t k = 0; k < depth; ++k) place.push_back(checked_position(load(rows, {i[0], k}), indexed[k], negative));
-    return index_value(flatten(place, indexed));
+    return index_value(ordinal(place, indexed));
   });
   const Tensor pieces = reshape(graph, x, {element_count(indexed), element_count(piece)});
   const Tensor result =

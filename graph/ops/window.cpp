@@ -6,7 +6,7 @@ namespace nt::ops {
 namespace {
 
 std::string collapsed(const Shape& values) {
-  return values == Shape(values.size(), values[0]) ? std::to_string(values[0]) : to_string(values);
+  return values == Shape(values.size(), values[0]) ? to_string(values[0]) : to_string(values);
 }
 
 }  // namespace
@@ -26,23 +26,23 @@ void Window::check(const Shape& input) const {
     require(kernel[axis] > 0 && strides[axis] > 0 && dilations[axis] > 0,
             "kernel sizes, strides and dilations must be positive");
     checked_product(kernel[axis], dilations[axis]);
-    checked_product(std::max<int64_t>(input[axis + 2], 1), strides[axis]);
+    checked_product(std::max<int64_t>(input[axis + 2].most(), 1), strides[axis]);
     require_bounded(before[axis], "the padding");
     require_bounded(after[axis], "the padding");
   }
 }
 
-void Window::pad_evenly(int axis, int64_t total, bool odd_before) {
-  before[axis] = odd_before ? ceil_div(total, 2) : floor_div(total, 2);
+void Window::pad_evenly(int axis, const Extent& total, bool odd_before) {
+  before[axis] = odd_before ? ceil_div(total, 2) : total / 2;
   after[axis] = total - before[axis];
 }
 
 void Window::pad_same(const Shape& input, bool odd_before) {
   check(input);
   for (int axis = 0; axis < rank(); ++axis) {
-    const int64_t extent = input[axis + 2];
-    const int64_t needed = (ceil_div(extent, strides[axis]) - 1) * strides[axis] + span(axis);
-    pad_evenly(axis, std::max<int64_t>(0, needed - extent), odd_before);
+    const Extent extent = input[axis + 2];
+    const Extent needed = (ceil_div(extent, strides[axis]) - 1) * strides[axis] + span(axis);
+    pad_evenly(axis, larger(0, needed - extent), odd_before);
   }
 }
 
@@ -50,10 +50,12 @@ Shape Window::positions(const Shape& input) const {
   check(input);
   Shape extents;
   for (int axis = 0; axis < rank(); ++axis) {
-    const int64_t end = before[axis] + input[axis + 2];
-    const int64_t room = end + after[axis] - span(axis);
-    int64_t last = ceil_mode ? ceil_div(room, strides[axis]) : floor_div(room, strides[axis]);
-    if (ceil_mode && last * strides[axis] >= end) --last;
+    const Extent end = before[axis] + input[axis + 2];
+    const Extent room = end + after[axis] - span(axis);
+    Extent last = room / strides[axis];
+    if (ceil_mode)
+      last =
+          larger(ceil_div(room, strides[axis]) - 1, smaller(ceil_div(room, strides[axis]), (end - 1) / strides[axis]));
     require(last >= 0, "the window {} is larger than the padded input {}", describe(), to_string(input));
     extents.push_back(last + 1);
   }

@@ -24,7 +24,7 @@ struct Window {
   /// Refuses a window that is malformed, or of another rank than the input's spatial one.
   void check(const Shape& input) const;
   /// Splits an axis's total padding evenly. An odd element goes after the input, or before it.
-  void pad_evenly(int axis, int64_t total, bool odd_before);
+  void pad_evenly(int axis, const Extent& total, bool odd_before);
   /// Pads so that each output extent is the input's divided by the stride, rounded up.
   void pad_same(const Shape& input, bool odd_before);
   /// The spatial extents of the output.

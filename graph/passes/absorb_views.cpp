@@ -7,12 +7,12 @@ namespace {
 
 /// A constant's definition, if that is smaller than the constant: a single value, or a broadcast.
 std::optional<Stage> compact_definition(const Graph& graph, const Tensor& tensor) {
-  const int64_t size = element_count(tensor.shape);
+  const int64_t size = capacity_of(tensor.shape);
   if (size == 1)
     return Stage{tensor, fresh_vars(tensor.shape), ops::broadcast_load(graph, tensor, Indices(tensor.rank()))};
   const Stage* stage = graph.stage(tensor.id);
   if (stage == nullptr || !is_view(*stage)) return std::nullopt;
-  if (stage->body->op == Op::load && element_count(stage->body->tensor.shape) >= size) return std::nullopt;
+  if (stage->body->op == Op::load && capacity_of(stage->body->tensor.shape) >= size) return std::nullopt;
   return *stage;
 }
 
@@ -20,7 +20,7 @@ Expr absorb(const Dataflow& flow, const Expr& body) {
   return rewrite(body, [&](const Expr& node) {
     if (node->op != Op::load) return node;
     const Tensor& tensor = node->tensor;
-    if (element_count(tensor.shape) == 0) {
+    if (capacity_of(tensor.shape) == 0) {
       throw InputError("the model looks up an element of an empty tensor, of shape " + to_string(tensor.shape));
     }
     if (const auto found = flow.stages.find(tensor.id); found != flow.stages.end()) {

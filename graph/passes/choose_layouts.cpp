@@ -42,7 +42,7 @@ std::set<int> contiguous_axis(const Dataflow& flow, const Stage& stage) {
     const Index address = flatten(load->indices, load->tensor.shape);
     for (int d = 0; d < std::ssize(stage.axes); ++d) {
       if (address.stride(stage.axes[d]) != 1) continue;
-      best = std::max(best, {element_count(load->tensor.shape), flow.stages.contains(load->tensor.id), d});
+      best = std::max(best, {capacity_of(load->tensor.shape), flow.stages.contains(load->tensor.id), d});
     }
   }
   return {std::get<2>(best)};

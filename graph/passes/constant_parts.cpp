@@ -5,11 +5,13 @@
 
 #include "graph/expr/narrow.hpp"
 #include "graph/expr/rewrite.hpp"
+#include "graph/expr/sizes.hpp"
 
 namespace nt {
 
 bool only_constants(const Graph& graph, const Expr& expr) {
-  return std::ranges::all_of(loaded_tensors(expr), [&](int id) { return graph.is_constant(graph.tensor(id)); });
+  return std::ranges::all_of(loaded_tensors(expr), [&](int id) { return graph.is_constant(graph.tensor(id)); }) &&
+         !depends_on_sizes(expr);
 }
 
 std::optional<std::vector<Var>> table_axes(const Graph& graph, std::vector<Var> scope, const Expr& part) {
@@ -17,7 +19,7 @@ std::optional<std::vector<Var>> table_axes(const Graph& graph, std::vector<Var> 
   double size = 1;
   for (const Var& var : scope) size *= static_cast<double>(var.extent);
   std::vector<int> sources = loaded_tensors(part);
-  std::erase_if(sources, [&](int id) { return static_cast<double>(element_count(graph.tensor(id).shape)) < size; });
+  std::erase_if(sources, [&](int id) { return static_cast<double>(capacity_of(graph.tensor(id).shape)) < size; });
   const bool feeds_dot_product = part->op == Op::cast && part.type() == DType::i32 && is_byte(part->args[0].type());
   const auto widens = [&](int id) {
     const DType type = graph.tensor(id).type;

@@ -14,6 +14,8 @@ namespace {
 /// Reshapes and transposes that do not cancel put divisions inside divisions. Once an index has more terms than this,
 /// copying the tensor is cheaper than computing the index.
 constexpr int largest_view_terms = 48;
+/// Positions and masks that are fixed become constants. Where sizes vary, one this simple is computed by its readers.
+constexpr int64_t largest_formula_nodes = 8;
 
 int term_count(const Index& index) {
   int count = 0;
@@ -35,7 +37,7 @@ Dataflow make_dataflow(Graph graph) {
   std::set<int> outputs;
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
     const Tensor tensor = graph.outputs()[i].tensor;
-    if (element_count(tensor.shape) == 0) continue;
+    if (capacity_of(tensor.shape) == 0) continue;
     if (graph.stage(tensor.id) == nullptr || graph.is_constant(tensor) || outputs.contains(tensor.id)) {
       graph.redirect_output(i, graph.compute("", tensor.shape, [&](const Indices& at) { return load(tensor, at); }));
     }
@@ -78,6 +80,9 @@ void settle(Dataflow& flow) {
 std::string to_string(const Dataflow& flow) {
   std::string text;
   for (const auto& [name, tensor] : flow.graph.inputs()) text += declaration("input", tensor, name);
+  for (const State& state : flow.graph.states) {
+    if (state.cache) text += declaration("cache", *state.cache, flow.graph.inputs()[state.input].name);
+  }
   for (const auto& [id, readers] : find_users(flow)) {
     if (flow.graph.is_constant(flow.graph.tensor(id))) text += declaration("constant", flow.graph.tensor(id));
   }
@@ -87,6 +92,7 @@ std::string to_string(const Dataflow& flow) {
     for (const auto& [source, label] : stage.labels) {
       if (!label.empty()) notes.push_back(label);
     }
+    if (stage.placement) notes.push_back("into " + to_string(stage.placement->shape));
     if (stage.is_fragile) notes.emplace_back("fragile");
     if (stage.task_output != id) notes.push_back(fmt::format("in the task of t{}", stage.task_output));
     text += fmt::format("\n# {}\n{}", notes.empty() ? "unlabelled" : fmt::to_string(fmt::join(notes, "; ")),
@@ -113,16 +119,19 @@ int index_terms(const Expr& node) {
 
 bool is_view(const Stage& stage) {
   if (stage.body->op == Op::constant) return true;
+  if (node_count(stage.body) <= largest_formula_nodes && loaded_tensors(stage.body).empty()) {
+    return !has_reduction(stage.body) && !has_lookup(stage.body) && depends_on_sizes(stage.body);
+  }
   if (stage.body->op != Op::load || has_lookup(stage.body)) return false;
   return index_terms(stage.body) <= largest_view_terms;
 }
 
 double evaluations(const Stage& stage, const Expr& load) {
-  auto count = static_cast<double>(element_count(stage.tensor.shape));
+  auto count = static_cast<double>(capacity_of(stage.tensor.shape));
   for (const Expr& reduction : reductions_in(stage.body)) {
     const std::vector<Expr> inside = find_all(reduction, Op::load);
     if (std::ranges::find(inside, load) == inside.end()) continue;
-    count *= static_cast<double>(element_count(extents_of(reduction->axes)));
+    count *= static_cast<double>(capacity_of(extents_of(reduction->axes)));
   }
   return count;
 }
@@ -130,7 +139,7 @@ double evaluations(const Stage& stage, const Expr& load) {
 std::optional<Contraction> reusing_contraction(const Dataflow& flow, const Stage& stage) {
   const auto read_once = [&](const Expr& load) {
     return !flow.graph.is_constant(load->tensor) &&
-           evaluations(stage, load) <= static_cast<double>(element_count(load->tensor.shape));
+           evaluations(stage, load) <= static_cast<double>(capacity_of(load->tensor.shape));
   };
   for (const Expr& reduction : reductions_in(stage.body)) {
     Contraction found = describe_reduction(stage.axes, reduction);

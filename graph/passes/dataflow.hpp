@@ -10,6 +10,7 @@
 
 #include "graph/expr/contraction.hpp"
 #include "graph/graph.hpp"
+#include "graph/task/task.hpp"
 
 namespace nt {
 
@@ -26,9 +27,10 @@ struct TargetFacts {
 struct LiveStage : Stage {
   std::map<int, std::string> labels;  ///< Its own label and those of the stages that were fused into it, by id.
   bool is_output = false;
-  int position = 0;             ///< Its place in Dataflow::order. An id says nothing about when a stage runs.
-  bool is_fragile = false;      ///< Whether its sum is fragile, once find_fragile_sums has run.
-  int task_output = tensor.id;  ///< The last stage of its task. Each stage is a task until group_stages has run.
+  int position = 0;                    ///< Its place in Dataflow::order. An id says nothing about when a stage runs.
+  bool is_fragile = false;             ///< Whether its sum is fragile, once find_fragile_sums has run.
+  std::optional<Placement> placement;  ///< Of an output that is appended to a state.
+  int task_output = tensor.id;         ///< The last stage of its task. Each stage is a task until group_stages has run.
 };
 
 struct Dataflow {
@@ -53,7 +55,7 @@ std::map<int, std::set<int>> find_users(const Dataflow& flow);
 /// The stages whose sums can meet a step or a singularity, as graph/expr/fragility.hpp explains.
 std::set<int> fragile_sums(const Dataflow& flow);
 
-/// Whether the stage only rearranges or pads another tensor, or is one value.
+/// Whether the stage only rearranges or pads another tensor, or is one value, or a short formula of its indices.
 bool is_view(const Stage& stage);
 /// The number of terms in a node's own indices, including those inside divisions.
 int index_terms(const Expr& node);

@@ -78,7 +78,8 @@ class Factoring {
     if (tests.empty() || source->op != Op::load) return data.stored;
     const Tensor& tensor = source->tensor;
     for (int d = 0; d < tensor.rank(); ++d) {
-      if (!source->indices[d].within(tensor.shape[d])) borders.push_back(in_range(source->indices[d], tensor.shape[d]));
+      if (!source->indices[d].within(tensor.shape[d]))
+        add_conjuncts(in_range(source->indices[d], tensor.shape[d]), borders);
     }
     if (!std::ranges::is_permutation(tests, borders)) return data.stored;
     const auto same_sign = [&](const Expr& bytes) { return unflipped ? other_sign(bytes) : bytes; };
@@ -87,13 +88,13 @@ class Factoring {
     Shape shape;
     Indices shifted;
     for (const Index& index : source->indices) {
-      shape.push_back(index.range().max - index.range().min + 1);
-      shifted.push_back(index - index.range().min);
+      shape.push_back(larger(index.highest() - index.lowest() + 1, 0));
+      shifted.push_back(index - index.lowest());
     }
     const Tensor padded = add_stage(flow_, "pad", shape, [&](Indices at) {
       Expr inside = integer_constant(DType::boolean, 1);
       for (int d = 0; d < tensor.rank(); ++d) {
-        at[d] = at[d] + source->indices[d].range().min;
+        at[d] = at[d] + source->indices[d].lowest();
         inside = both(inside, in_range(at[d], tensor.shape[d]));
       }
       return select(inside, same_sign(load(tensor, at)), data.zero);

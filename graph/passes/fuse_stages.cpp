@@ -26,7 +26,7 @@ std::map<int, int> find_anchors(const Dataflow& flow, const Users& users) {
     for (const int used : loaded_tensors(stage.body)) {
       const auto producer = flow.stages.find(used);
       if (producer == flow.stages.end() || producer->second.is_output || anchors[used] == no_anchor) continue;
-      if (element_count(producer->second.tensor.shape) != element_count(stage.tensor.shape)) continue;
+      if (capacity_of(producer->second.tensor.shape) != capacity_of(stage.tensor.shape)) continue;
       // The last of several readers may yet be the only one, once the others are inlined into it.
       const std::set<int>& readers = users.at(used);
       if (std::ranges::none_of(readers, runs_later)) best = std::max(best, {readers.size() == 1, anchors[used]});
@@ -51,7 +51,7 @@ bool in_lookup(const Stage& user, const Expr& load) {
 
 bool can_inline(const Stage& producer, const Stage& user, const Expr& load) {
   if (node_count(producer.body) + node_count(user.body) > largest_fused_nodes) return false;
-  if (evaluations(user, load) > static_cast<double>(element_count(producer.tensor.shape))) return false;
+  if (evaluations(user, load) > static_cast<double>(capacity_of(producer.tensor.shape))) return false;
   bool inside = true;
   for (size_t d = 0; d < load->indices.size(); ++d) {
     inside = inside && load->indices[d].within(producer.tensor.shape[d]) && !load->indices[d].has_lookup();

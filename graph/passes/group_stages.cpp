@@ -27,7 +27,7 @@ struct Group {
   bool normalises = false;
 };
 
-int64_t size_of(const Stage& stage) { return element_count(stage.tensor.shape); }
+int64_t size_of(const Stage& stage) { return capacity_of(stage.tensor.shape); }
 
 /// What grouping asks about a stage's first reduction. A stage without one has no steps and no loads.
 struct Reduction {

@@ -36,7 +36,7 @@ std::optional<DType> half_origin(const Graph& graph, const Tensor& tensor, int d
 /// What a load of a computed constant gives, in terms of narrower constants. It is null if there are none.
 Expr from_narrow_sources(Graph& graph, const Expr& load, int depth) {
   const Tensor& tensor = load->tensor;
-  const int64_t size = element_count(tensor.shape);
+  const int64_t size = capacity_of(tensor.shape);
   const Stage* definition = graph.stage(tensor.id);
   if (definition == nullptr || size < least_narrow_elements || depth == most_widening_stages) return {};
   const Expr& body = definition->body;
@@ -51,7 +51,7 @@ Expr from_narrow_sources(Graph& graph, const Expr& load, int depth) {
   const bool has_nibbles = std::ranges::any_of(find_all(body, Op::bit_and), is_nibble);
   bool is_narrower = false;
   const Expr narrowed = rewrite(body, [&](const Expr& node) {
-    const int64_t count = node->op == Op::load ? element_count(node->tensor.shape) : 0;
+    const int64_t count = node->op == Op::load ? capacity_of(node->tensor.shape) : 0;
     if (count < (has_nibbles ? size / 2 : size)) return node;
     const Expr deeper = has_nibbles ? Expr() : from_narrow_sources(graph, node, depth + 1);
     is_narrower = is_narrower || deeper || has_nibbles ||
@@ -67,11 +67,11 @@ Expr from_narrow_sources(Graph& graph, const Expr& load, int depth) {
 Expr paired_along_sum(Graph& graph, const Stage& stage, const Expr& weight) {
   const std::vector<Expr> sums = reductions_in(stage.body);
   std::vector<Var> vars = used_vars(weight, scope_of(stage));
-  if (sums.size() != 1 || has_lookup(weight)) return weight;
+  if (sums.size() != 1 || has_lookup(weight) || depends_on_sizes(weight)) return weight;
   const Var& steps = sums[0]->axes.back();
   const auto place = std::ranges::find(vars, steps);
-  const int64_t stored = element_count(graph.tensor(loaded_tensors(weight)[0]).shape);
-  if (place == vars.end() || steps.extent % 2 != 0 || element_count(extents_of(vars)) > 2 * stored) return weight;
+  const int64_t stored = capacity_of(graph.tensor(loaded_tensors(weight)[0]).shape);
+  if (place == vars.end() || steps.extent % 2 != 0 || capacity_of(extents_of(vars)) > 2 * stored) return weight;
   const Var pair = *place = fresh_var(steps.extent / 2);
   const auto half = [&](int which) { return substitute(weight, {{steps, Index(pair) * 2 + which}}); };
   const Tensor pairs = define_table(graph, vars, byte_of_nibbles(half(0), half(1)));

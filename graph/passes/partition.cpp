@@ -1,6 +1,9 @@
 #include "graph/passes/partition.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <cmath>
 #include <unordered_map>
 
 #include "graph/expr/rewrite.hpp"
@@ -11,6 +14,7 @@ namespace {
 
 constexpr auto pass_list = std::to_array<Pass>({
     {"absorb_views", absorb_views},
+    {"grow_state_in_place", grow_state_in_place},
     {"recognise_gelu", recognise_gelu},
     {"keep_weights_narrow", keep_weights_narrow},
     {.name = "choose_signs", .run = choose_signs, .needs_target = true},
@@ -44,6 +48,16 @@ Task cut_task(const Dataflow& flow, const std::vector<int>& group, Call& call) {
       call.inputs.push_back(tensor.id);
     }
   }
+  const auto has_sizes = [&](int id) {
+    const LiveStage& stage = flow.stages.at(id);
+    return stage.placement || varies(stage.tensor.shape) || depends_on_sizes(stage.body);
+  };
+  if (std::ranges::any_of(group, has_sizes)) {
+    const Tensor sizes{static_cast<int>(local.size()), DType::i64, {flow.graph.dimensions.size()}};
+    local[sizes_id] = sizes.id;
+    task.inputs.push_back({sizes, false, true});
+    call.inputs.push_back(sizes_id);
+  }
   for (const int id : group) {
     Stage stage = flow.stages.at(id);
     stage.body = renumber_tensors(stage.body, [&](int used) { return local.at(used); });
@@ -51,8 +65,62 @@ Task cut_task(const Dataflow& flow, const std::vector<int>& group, Call& call) {
     task.stages.push_back(std::move(stage));
   }
   call.output = group.back();
+  task.placement = flow.stages.at(call.output).placement;
   task.fragile = flow.stages.at(call.output).is_fragile && is_dense_convolution(task) && !has_fragile_sum(task);
   return task;
+}
+
+/// Memory traffic counts as this many operations a byte, in a rough guess at a run's time.
+constexpr double operations_per_byte = 10;
+
+/// Makes each typical size count the same in tuning, however long a run at it takes.
+void share_out_interest(Partition& result, size_t variants) {
+  std::vector<double> work(variants, 1);
+  for (const WeightedTask& kernel : result.kernels) {
+    const double own = flop_count(kernel.task) + operations_per_byte * static_cast<double>(operand_bytes(kernel.task));
+    for (const int variant : kernel.variants) work[variant] += static_cast<double>(kernel.weight) * own;
+  }
+  double log_sum = 0;
+  for (const double each : work) log_sum += std::log(each);
+  const auto count = static_cast<double>(variants);
+  for (WeightedTask& kernel : result.kernels) {
+    kernel.share = 0;
+    for (const int variant : kernel.variants) kernel.share += std::exp(log_sum / count) / work[variant] / count;
+  }
+}
+
+bool has_empty_tensor(const Task& task) {
+  return std::ranges::any_of(task.inputs, [](const TaskInput& input) { return is_empty(input.tensor.shape); }) ||
+         std::ranges::any_of(task.stages, [](const Stage& stage) { return is_empty(stage.tensor.shape); });
+}
+
+/// Repeats the calls for each typical size, with a kernel of its own wherever the size changes the task.
+void add_variants(Partition& result, const std::vector<std::vector<int64_t>>& typical_sizes) {
+  const std::vector<WeightedTask> general = std::exchange(result.kernels, {});
+  const std::vector<Call> calls = std::exchange(result.calls, {});
+  std::vector<std::vector<int>> numbers(general.size());
+  for (size_t k = 0; k < general.size(); ++k) {
+    std::map<std::string, int> by_sizes;
+    for (int variant = 0; variant < std::ssize(typical_sizes); ++variant) {
+      Task task = with_typical_sizes(general[k].task, typical_sizes[variant]);
+      // No schedule can be chosen or timed at a size where a tensor is empty.
+      if (has_empty_tensor(at_typical_sizes(task))) task = general[k].task;
+      std::string sizes;
+      for (const Dimension& dimension : dimensions_of(task)) {
+        sizes += fmt::format("{}{}={}", sizes.empty() ? " at " : ", ", dimension.name, dimension.typical);
+      }
+      task.name += sizes;
+      const auto [entry, added] = by_sizes.emplace(sizes, result.kernels.size());
+      if (added) result.kernels.push_back({task, task_key(task), general[k].weight, {}, 1, general[k].key});
+      result.kernels[entry->second].variants.push_back(variant);
+      numbers[k].push_back(entry->second);
+    }
+  }
+  for (int variant = 0; variant < std::ssize(typical_sizes); ++variant) {
+    for (const Call& call : calls)
+      result.calls.push_back({numbers[call.kernel][variant], call.inputs, call.output, variant});
+  }
+  share_out_interest(result, typical_sizes.size());
 }
 
 /// Fills in the tasks, and moves the first kernel of each key to the front, where its number is its task's.
@@ -60,7 +128,7 @@ void merge_by_key(Partition& result) {
   std::unordered_map<std::string, int> by_key;
   for (const WeightedTask& kernel : result.kernels) {
     const auto [entry, added] = by_key.emplace(kernel.key, result.tasks.size());
-    if (added) result.tasks.push_back({kernel.task, kernel.key});
+    if (added) result.tasks.push_back({kernel.task, kernel.key, 0, kernel.variants, kernel.share, kernel.general_key});
     result.tasks[entry->second].weight += kernel.weight;
   }
   std::vector<WeightedTask> kernels(result.tasks.size());
@@ -112,6 +180,7 @@ Partition partition(Dataflow prepared, const TargetFacts& target) {
     call.kernel = entry->second;
     ++result.kernels[call.kernel].weight;
   }
+  if (!prepared.graph.typical_sizes.empty()) add_variants(result, prepared.graph.typical_sizes);
   merge_by_key(result);
   result.graph = std::move(prepared.graph);
   return result;

@@ -24,18 +24,23 @@ struct Call {
   int kernel = 0;
   std::vector<int> inputs;
   int output = 0;
+  int variant = 0;  ///< The number of the typical size whose runs it is part of.
 };
+
+/// Among a call's inputs, stands for the values of the dimensions.
+constexpr int sizes_id = -1;
 
 struct Partition {
   /// Gives the ports, each tensor's size and the constants' values. Every output port that is not empty is the
   /// output of a call of its own: never an input, a constant or another port's tensor. Later calls may read it.
   Graph graph;
-  /// What is tuned: one for each key, in order of first use. The weights add up to the number of calls.
+  /// What is tuned: one for each key, and so for each typical size that changes it, in order of first use. The weights
+  /// add up to the number of calls in a run.
   std::vector<WeightedTask> tasks;
   /// What is compiled: the tasks in the same order, and then those that differ from one of them only in their scalar
   /// parameters. Such a kernel has that task's key, and so its schedule. These weights add up to the same number.
   std::vector<WeightedTask> kernels;
-  std::vector<Call> calls;  ///< In running order.
+  std::vector<Call> calls;  ///< In running order, for one typical size after another.
 };
 
 /// Runs the passes that come before the first one that needs a target. Importing a model does this much.

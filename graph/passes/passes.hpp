@@ -11,6 +11,11 @@ namespace nt {
 ///     t[i, j] = x[j, i];  y[i, j] = t[i, j] * c[0]    becomes    y[i, j] = x[j, i] * 0.5
 void absorb_views(Dataflow& flow);
 
+/// Where a state's next value is its last with more elements along one axis, keeps both in one cache, and computes only
+/// the new elements.
+///     t = concat(past, x);  y = f(t)    becomes    cache[past + i] = x[i];  y = f(cache)
+void grow_state_in_place(Dataflow& flow);
+
 /// Rewrites GELU, exact or in its tanh form, from any spelling into one.
 void recognise_gelu(Dataflow& flow);
 

@@ -14,8 +14,10 @@ bool has_no_empty_window(const Expr& pooling) {
   for (int d = 0; d < window->tensor.rank(); ++d) {
     const Index& index = window->indices[d];
     const auto tap = std::ranges::find_if(pooling->axes, [&](const Var& axis) { return index.stride(axis) == 1; });
-    const int64_t reach = tap == pooling->axes.end() ? 0 : tap->extent - 1;
-    if (index.range().min + reach < 0 || index.range().max - reach >= window->tensor.shape[d]) return false;
+    const int64_t reach = tap == pooling->axes.end() ? 0 : tap->count().least() - 1;
+    if (index.lowest().least() + reach < 0 || !surely_at_most(index.highest() - reach + 1, window->tensor.shape[d])) {
+      return false;
+    }
   }
   return true;
 }

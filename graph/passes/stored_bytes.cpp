@@ -31,7 +31,7 @@ StoredBytes scaled(StoredBytes bytes, const Expr& factor) {
 bool may_hide(const Dataflow& flow, const Expr& condition, const Expr& scale) {
   if (scale->op == Op::constant) return !std::isfinite(scale->real);
   const auto varies = [&](const Expr& load) {
-    return !flow.graph.is_constant(load->tensor) && element_count(load->tensor.shape) > 1;
+    return !flow.graph.is_constant(load->tensor) && capacity_of(load->tensor.shape) > 1;
   };
   return !loaded_tensors(condition).empty() || std::ranges::any_of(find_all(scale, Op::load), varies);
 }

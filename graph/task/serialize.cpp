@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
+#include "graph/base/enum_table.hpp"
 #include "graph/base/error.hpp"
 #include "graph/base/hash.hpp"
 #include "graph/task/task.hpp"
@@ -17,12 +18,48 @@ namespace {
 
 using nlohmann::json;
 
-constexpr int definition_version = 1;
+/// A task with varying sizes has the second.
+constexpr int fixed_version = 1, varying_version = 2;
+using Dimensions = std::vector<Dimension>;
+
+constexpr EnumTable atom_kinds{std::to_array<Named<Atom::Kind>>({{Atom::Kind::dimension, "dimension"},
+                                                                 {Atom::Kind::quotient, "div"},
+                                                                 {Atom::Kind::min, "min"},
+                                                                 {Atom::Kind::max, "max"}})};
+constexpr EnumTable compound_kinds{std::to_array<Named<Compound::Kind>>({{Compound::Kind::quotient, "div"},
+                                                                         {Compound::Kind::remainder, "mod"},
+                                                                         {Compound::Kind::lookup, "lookup"},
+                                                                         {Compound::Kind::product, "mul"}})};
+
+/// A number, or a list of terms. A term is its coefficient and then its atoms. A dimension goes by its place among the
+/// task's own.
+json write_extent(const Extent& extent, const Dimensions& dimensions) {
+  if (!extent.varies()) return extent.most();
+  json terms = json::array();
+  for (const auto& [coefficient, atoms] : extent.formula()->terms) {
+    json& term = terms.emplace_back(json::array({coefficient}));
+    for (const Atom* atom : atoms) {
+      const std::string_view kind = atom_kinds[atom->kind].name;
+      term.push_back(
+          atom->kind == Atom::Kind::dimension
+              ? json::array({kind, std::ranges::find(dimensions, atom->dimension) - dimensions.begin()})
+              : json::array({kind, write_extent(atom->left, dimensions), write_extent(atom->right, dimensions)}));
+    }
+  }
+  return terms;
+}
+
+json write_shape(const Shape& shape, const Dimensions& dimensions) {
+  json extents = json::array();
+  for (const Extent& extent : shape) extents.push_back(write_extent(extent, dimensions));
+  return extents;
+}
 
 /// Writes an expression as a list of nodes, operands first; a node names its operands by their place in the list.
 class Writer {
  public:
-  Writer(const std::vector<Var>& axes, bool hides_parameters) : hides_parameters_(hides_parameters) {
+  Writer(const std::vector<Var>& axes, const Dimensions& dimensions, bool hides_parameters)
+      : dimensions_(dimensions), hides_parameters_(hides_parameters) {
     for (const Var& axis : axes) number(axis);
   }
 
@@ -32,7 +69,13 @@ class Writer {
     return list.nodes;
   }
 
-  const Shape& extents() const { return extents_; }
+  json extents() const { return write_shape(extents_, dimensions_); }
+
+  json indices(const Indices& all) {
+    json written = json::array();
+    for (const Index& index : all) written.push_back(write(index));
+    return written;
+  }
 
  private:
   struct List {
@@ -42,7 +85,7 @@ class Writer {
 
   int number(const Var& var) {
     const auto [entry, added] = numbers_.emplace(var.id, numbers_.size());
-    if (added) extents_.push_back(var.extent);
+    if (added) extents_.push_back(var.count());
     return entry->second;
   }
 
@@ -50,13 +93,14 @@ class Writer {
     std::vector<json> terms;
     for (const Term& term : index.terms()) {
       const Compound* compound = term.compound.get();
-      if (compound == nullptr) {
-        terms.push_back(json::array({"var", number(term.var), term.coefficient}));
-      } else if (compound->value) {
-        terms.push_back(json::array({"lookup", nodes(*compound->value), term.coefficient, compound->divisor}));
+      if (compound != nullptr) {
+        terms.push_back(json::array({compound_kinds[compound->kind].name,
+                                     compound->value ? nodes(*compound->value) : write(compound->operand),
+                                     term.coefficient, write_extent(compound->divisor, dimensions_)}));
+      } else if (term.var.is_size()) {
+        terms.push_back(json::array({"size", write_extent(term.var.count(), dimensions_), term.coefficient}));
       } else {
-        const char* kind = compound->kind == Compound::Kind::quotient ? "div" : "mod";
-        terms.push_back(json::array({kind, write(compound->operand), term.coefficient, compound->divisor}));
+        terms.push_back(json::array({"var", number(term.var), term.coefficient}));
       }
     }
     std::ranges::sort(terms, {}, [](const json& term) { return term.dump(); });
@@ -91,6 +135,7 @@ class Writer {
     return list.places[expr] = static_cast<int>(list.nodes.size()) - 1;
   }
 
+  const Dimensions& dimensions_;
   bool hides_parameters_;
   std::map<int64_t, int> numbers_;
   Shape extents_;
@@ -110,8 +155,49 @@ Number parse_number(const std::string& text) {
   return value;
 }
 
+Extent read_extent(const json& source, const Dimensions& dimensions) {
+  if (!source.is_array()) return source.get<int64_t>();
+  Extent total;
+  for (const json& term : source) {
+    Extent product = term.at(0).get<int64_t>();
+    for (size_t i = 1; i < term.size(); ++i) {
+      const Atom::Kind kind = parse_enum(term[i].at(0), atom_kinds);
+      if (kind == Atom::Kind::dimension) {
+        product = product * Extent(dimensions.at(term[i].at(1).get<size_t>()));
+        continue;
+      }
+      const Extent a = read_extent(term[i].at(1), dimensions), b = read_extent(term[i].at(2), dimensions);
+      product = product * (kind == Atom::Kind::quotient ? a / b
+                           : kind == Atom::Kind::min    ? smaller(a, b)
+                                                        : larger(a, b));
+    }
+    total = total + product;
+  }
+  return total;
+}
+
+Shape read_shape(const json& source, const Dimensions& dimensions) {
+  Shape shape;
+  for (const json& extent : source.get_ref<const json::array_t&>()) shape.push_back(read_extent(extent, dimensions));
+  return shape;
+}
+
+Dimensions read_dimensions(const json& source) {
+  Dimensions dimensions;
+  for (const json& entry : source) {
+    const Dimension& read = dimensions.emplace_back(
+        Dimension{entry.at("name"), entry.at("slot"), entry.at("least"), entry.at("most"), entry.at("typical")});
+    if (read.slot < 0 || read.least < 0 || read.least > read.typical || read.typical > read.most ||
+        read.most > max_elements) {
+      throw InputError("the range of the dimension " + read.name + " is not valid");
+    }
+  }
+  return dimensions;
+}
+
 struct Reader {
   const std::vector<Tensor>& tensors;
+  const Dimensions& dimensions;
   std::vector<Var> vars;
 
   Index index(const json& source) const {
@@ -123,10 +209,11 @@ struct Reader {
   Index atom(const json& term) const {
     const auto kind = term.at(0).get<std::string>();
     if (kind == "var") return vars.at(term.at(1).get<size_t>());
-    const auto divisor = term.at(3).get<int64_t>();
+    if (kind == "size") return read_extent(term.at(1), dimensions);
+    const Extent divisor = read_extent(term.at(3), dimensions);
     if (kind == "lookup") return lookup(expr(term.at(1)), divisor);
-    if (kind != "div" && kind != "mod") throw InputError("the index term \"" + kind + "\" is unknown");
-    return kind == "div" ? index(term.at(1)) / divisor : index(term.at(1)) % divisor;
+    if (divisor.most() <= 0) throw InputError("an index is divided by a number that is not positive");
+    return compound_of(parse_enum(term.at(0), compound_kinds), index(term.at(1)), divisor);
   }
 
   Expr expr(const json& nodes) const {
@@ -164,21 +251,23 @@ struct Reader {
 };
 
 Task read_task(const json& source) {
-  if (source.at("version") != definition_version) {
+  if (source.at("version") != fixed_version && source.at("version") != varying_version) {
     throw InputError("its version " + source.at("version").dump() + " is not known to this release");
   }
   Task task;
+  const Dimensions dimensions = read_dimensions(source.value("dimensions", json::array()));
   std::vector<Tensor> tensors;
   const auto add_tensor = [&](DType type, const Shape& shape) {
-    element_count(shape);  // Refuses a shape that is out of bounds.
+    capacity_of(shape);  // Refuses a shape that is out of bounds.
     return tensors.emplace_back(Tensor{static_cast<int>(tensors.size()), type, shape});
   };
   for (const json& input : source.at("inputs")) {
-    const Tensor tensor = add_tensor(parse_enum(input.at("type"), dtype_facts), input.at("shape").get<Shape>());
-    task.inputs.push_back({tensor, input.at("constant").get<bool>()});
+    const Tensor tensor =
+        add_tensor(parse_enum(input.at("type"), dtype_facts), read_shape(input.at("shape"), dimensions));
+    task.inputs.push_back({tensor, input.at("constant").get<bool>(), input.value("sizes", false)});
   }
   for (const json& stage : source.at("stages")) {
-    const Reader reader{tensors, fresh_vars(stage.at("vars").get<Shape>())};
+    const Reader reader{tensors, dimensions, fresh_vars(read_shape(stage.at("vars"), dimensions))};
     std::vector<Var> axes;
     for (size_t i = 0; i < stage.at("rank").get<size_t>(); ++i) axes.push_back(reader.vars.at(i));
     const Expr body = reader.expr(stage.at("nodes"));
@@ -186,18 +275,35 @@ Task read_task(const json& source) {
   }
   task.fragile = source.value("fragile", false);
   if (task.stages.empty()) throw InputError("it has no stage");
+  if (source.contains("placement")) {
+    const Reader reader{tensors, dimensions, task.stages.back().axes};
+    task.placement = {read_shape(source["placement"].at("shape"), dimensions), {}};
+    for (const json& index : source["placement"].at("at")) task.placement->at.push_back(reader.index(index));
+  }
+  if (varies(task) == dimensions.empty()) throw InputError("it has dimensions or their values, but not both");
   return task;
 }
 
 std::string write_task(const Task& task, bool for_key) {
-  json result{{"version", definition_version}, {"inputs", json::array()}};
-  for (const auto& [tensor, constant] : task.inputs) {
-    result["inputs"].push_back({{"type", to_string(tensor.type)}, {"shape", tensor.shape}, {"constant", constant}});
+  const Dimensions dimensions = varies(task) ? dimensions_of(task) : Dimensions();
+  json result{{"version", varies(task) ? varying_version : fixed_version}, {"inputs", json::array()}};
+  for (const auto& [name, slot, least, most, typical] : dimensions) {
+    json& entry = result["dimensions"].emplace_back(json{{"least", least}, {"most", most}, {"typical", typical}});
+    if (!for_key) entry.update({{"name", name}, {"slot", slot}});
+  }
+  for (const auto& [tensor, constant, holds_sizes] : task.inputs) {
+    json& entry = result["inputs"].emplace_back(json{
+        {"type", to_string(tensor.type)}, {"shape", write_shape(tensor.shape, dimensions)}, {"constant", constant}});
+    if (holds_sizes) entry["sizes"] = true;
+    if (holds_sizes && for_key) entry.erase("shape");
   }
   for (const Stage& stage : task.stages) {
-    Writer writer(stage.axes, for_key);
+    Writer writer(stage.axes, dimensions, for_key);
     const json nodes = writer.nodes(stage.body);
     result["stages"].push_back({{"rank", stage.axes.size()}, {"vars", writer.extents()}, {"nodes", nodes}});
+    if (&stage != &task.stages.back() || !task.placement) continue;
+    result["placement"] = {{"shape", write_shape(task.placement->shape, dimensions)},
+                           {"at", writer.indices(task.placement->at)}};
   }
   // Parameters can make a sum fragile, which rules out Winograd's schedules, so the key has to tell.
   if (task.fragile || (for_key && is_dense_convolution(task) && has_fragile_sum(task))) result["fragile"] = true;

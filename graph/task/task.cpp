@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <map>
 #include <unordered_set>
 
 #include "graph/base/hash.hpp"
@@ -18,7 +19,7 @@ double flop_count(const Expr& expr) {
   visit(expr, [&](const Expr& node) {
     if (!counted.insert(node).second) return false;
     if (node->op == Op::reduce) {
-      count += static_cast<double>(element_count(extents_of(node->axes))) * (1 + flop_count(node->args[0]));
+      count += static_cast<double>(capacity_of(extents_of(node->axes))) * (1 + flop_count(node->args[0]));
       return false;
     }
     count += flop_count(node->op);
@@ -27,10 +28,43 @@ double flop_count(const Expr& expr) {
   return count;
 }
 
+std::vector<Dimension> dimensions_of(const Task& task) {
+  std::map<int, Dimension> found;
+  resized(task, Resizer([&](const Dimension& dimension) { return Extent(found[dimension.slot] = dimension); }));
+  std::vector<Dimension> dimensions;
+  for (const auto& [slot, dimension] : found) dimensions.push_back(dimension);
+  return dimensions;
+}
+
+bool varies(const Task& task) { return std::ranges::any_of(task.inputs, &TaskInput::holds_sizes); }
+
+Task resized(Task task, const Resizer& resize) {
+  for (TaskInput& input : task.inputs) input.tensor = resize(input.tensor);
+  for (Stage& stage : task.stages) stage = resize(stage);
+  if (task.placement) task.placement = {resize(task.placement->shape), resize(task.placement->at)};
+  return task;
+}
+
+Task at_typical_sizes(const Task& task) {
+  if (!varies(task)) return task;
+  Task fixed = resized(task, Resizer::typical());
+  for (TaskInput& input : fixed.inputs) input.holds_sizes = false;
+  fixed.placement.reset();
+  return fixed;
+}
+
+Task with_typical_sizes(const Task& task, const std::vector<int64_t>& sizes) {
+  return resized(task, Resizer([&](Dimension dimension) {
+                   dimension.typical = sizes.at(dimension.slot);
+                   return Extent(dimension);
+                 }));
+}
+
 double flop_count(const Task& task) {
+  if (varies(task)) return flop_count(at_typical_sizes(task));
   double count = 0;
   for (const Stage& stage : task.stages) {
-    count += static_cast<double>(element_count(stage.tensor.shape)) * flop_count(stage.body);
+    count += static_cast<double>(capacity_of(stage.tensor.shape)) * flop_count(stage.body);
   }
   return count;
 }
@@ -62,7 +96,8 @@ bool has_fragile_sum(const Task& task) {
 }
 
 int64_t operand_bytes(const Task& task) {
-  const auto bytes = [](const Tensor& tensor) { return element_count(tensor.shape) * byte_size(tensor.type); };
+  if (varies(task)) return operand_bytes(at_typical_sizes(task));
+  const auto bytes = [](const Tensor& tensor) { return capacity_of(tensor.shape) * byte_size(tensor.type); };
   int64_t total = bytes(task.output());
   for (const TaskInput& input : task.inputs) total += bytes(input.tensor);
   return total;
@@ -71,8 +106,16 @@ int64_t operand_bytes(const Task& task) {
 std::string to_string(const Task& task) {
   Printer print;
   std::string text;
-  for (const auto& [tensor, constant] : task.inputs) text += declaration(constant ? "constant" : "input", tensor);
+  for (const Dimension& each : dimensions_of(task)) {
+    text += fmt::format("dimension {}: {}..{}, typically {}\n", each.name, each.least, each.most, each.typical);
+  }
+  for (const auto& [tensor, constant, holds_sizes] : task.inputs) {
+    text += declaration(holds_sizes ? "sizes" : constant ? "constant" : "input", tensor);
+  }
   for (const Stage& stage : task.stages) text += print(stage);
+  if (task.placement) {
+    text += fmt::format("it is stored at [{}] of {}\n", print(task.placement->at), to_string(task.placement->shape));
+  }
   return text + (task.fragile ? "a later task takes the sum to a step or a singularity\n" : "");
 }
 

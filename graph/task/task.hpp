@@ -1,18 +1,37 @@
 // A task: a fused group of stages, which becomes one kernel. It is all that the tuner knows of a network.
 #pragma once
 
+#include <algorithm>
+#include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "graph/base/array.hpp"
+#include "graph/expr/sizes.hpp"
 #include "graph/expr/stage.hpp"
 
 namespace nt {
 
 struct TaskInput {
   Tensor tensor;
-  bool constant = false;  ///< Known at compile time, so a schedule may pack it.
+  bool constant = false;     ///< Known at compile time, so a schedule may pack it.
+  bool holds_sizes = false;  ///< It has the value of each of the model's dimensions, by slot. No stage loads it.
+};
+
+/// Where a result goes in a larger tensor, whose other elements stay as they are. So a cache grows in place.
+struct Placement {
+  Shape shape;
+  Indices at;  ///< Each is one of the stage's axes, plus a size.
+};
+
+/// Holds a task's schedules to one packing of the weights, so that the tasks for several typical sizes share one copy.
+struct SharedPacking {
+  std::string signature;
+  /// A schedule that packs so.
+  std::string sketch;
+  std::map<std::string, int64_t> knobs;
 };
 
 /// Tensor ids count through the inputs and then the stages. No tensor of a task is empty.
@@ -22,6 +41,8 @@ struct Task {
   std::vector<Stage> stages;  ///< Producers first. The last one is the output.
   /// A later task takes the result of this one's sum to a step or a singularity, which its own stages cannot show.
   bool fragile = false;
+  std::optional<Placement> placement;    ///< Of the output.
+  std::optional<SharedPacking> packing;  ///< It is not part of the definition.
 
   const Tensor& output() const { return stages.back().tensor; }
 };
@@ -31,7 +52,23 @@ struct WeightedTask {
   Task task;
   std::string key;
   int64_t weight = 0;
+  /// The numbers of the network's typical sizes at which it runs. It is empty for a network of fixed sizes.
+  std::vector<int> variants;
+  double share = 1;  ///< Of the tuner's interest in it, beside its weight: typical sizes that take longer get less.
+  std::string general_key;  ///< If sizes vary, it is equal for the tasks that differ only in their typical sizes.
+
+  double importance() const { return static_cast<double>(weight) * share; }
+  bool runs_at(int variant) const { return variants.empty() || std::ranges::count(variants, variant) > 0; }
 };
+
+/// The dimensions that the task's extents depend on, by slot.
+std::vector<Dimension> dimensions_of(const Task& task);
+bool varies(const Task& task);
+Task resized(Task task, const Resizer& resize);
+/// The task of fixed sizes that computes what this one does in a typical run. Its tensors have no gaps.
+Task at_typical_sizes(const Task& task);
+/// The same task, to be scheduled for other typical values. They are given by slot.
+Task with_typical_sizes(const Task& task, const std::vector<int64_t>& sizes);
 
 /// The canonical, versioned definition, as one line of JSON: structure, shapes, types and scalar constants.
 std::string serialize(const Task& task);
@@ -52,16 +89,16 @@ bool is_dense_convolution(const Task& task);
 /// the very terms that the task has, which Winograd's algorithm does not. See graph/expr/fragility.hpp.
 bool has_fragile_sum(const Task& task);
 
-/// Arithmetic operations as the task is written; a multiply-add counts as two.
+/// Arithmetic operations as the task is written, at its typical sizes; a multiply-add counts as two.
 double flop_count(const Task& task);
 /// The same for one evaluation of an expression.
 double flop_count(const Expr& expr);
-/// Bytes of the inputs and the output.
+/// Bytes of the inputs and the output, at the typical sizes.
 int64_t operand_bytes(const Task& task);
 /// The stages, as people read them.
 std::string to_string(const Task& task);
 
-/// Runs the reference interpreter on the whole task, or on some row-major positions of its output.
+/// Runs the reference interpreter on the whole of a task of fixed sizes, or on some row-major positions of its output.
 Array interpret(const Task& task, const std::vector<Array>& inputs);
 Array interpret_at(const Task& task, const std::vector<Array>& inputs, const std::vector<int64_t>& positions);
 

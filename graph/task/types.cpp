@@ -25,7 +25,7 @@ std::string stored_type(const Expr& factor) {
   visit(factor, [&](const Expr& node) {
     const Expr& source = is_nibble(node) ? node->args[0]->args[0] : node;
     if (source->op != Op::load) return true;
-    if (const int64_t count = element_count(source->tensor.shape); count > most) {
+    if (const int64_t count = capacity_of(source->tensor.shape); count > most) {
       most = count;
       name = is_nibble(node) ? nibble_name : short_name(source.type());
     }
@@ -47,7 +47,7 @@ struct LargestProduct {
   void search(const Expr& expr, double times) {
     visit(expr, [&](const Expr& node) {
       if (node->op != Op::reduce) return true;
-      const double terms = times * static_cast<double>(element_count(extents_of(node->axes)));
+      const double terms = times * static_cast<double>(capacity_of(extents_of(node->axes)));
       if (is_product_of_tensors(node) && terms > count) *this = {node->args[0], terms};
       search(node->args[0], terms);
       return false;
@@ -61,7 +61,7 @@ std::string describe_types(const Task& task) {
   const std::string result = short_name(task.output().type);
   LargestProduct largest;
   for (const Stage& stage : task.stages) {
-    largest.search(stage.body, static_cast<double>(element_count(stage.tensor.shape)));
+    largest.search(stage.body, static_cast<double>(capacity_of(stage.tensor.shape)));
   }
   if (largest.product) {
     const std::string first = stored_type(largest.product->args[0]), second = stored_type(largest.product->args[1]);
@@ -69,7 +69,7 @@ std::string describe_types(const Task& task) {
     return is_plain ? result : first + "*" + second + ">" + result;
   }
   const auto input =
-      std::ranges::max_element(task.inputs, {}, [](const TaskInput& each) { return element_count(each.tensor.shape); });
+      std::ranges::max_element(task.inputs, {}, [](const TaskInput& each) { return capacity_of(each.tensor.shape); });
   const bool is_plain = input == task.inputs.end() || input->tensor.type == task.output().type;
   return is_plain ? result : short_name(input->tensor.type) + ">" + result;
 }

@@ -12,6 +12,19 @@ void fail(Candidate& candidate, const BuiltKernel& built, const std::string& pre
   candidate = {built.timed_out ? Outcome::build_timeout : Outcome::build_error, prefix + built.error};
 }
 
+/// A worker runs a kernel at one size only.
+runtime::KernelInfo with_typical_items(runtime::KernelInfo info, const Task& task) {
+  if (info.phase_counts.empty()) return info;
+  std::vector<int64_t> sizes;
+  for (const Dimension& dimension : dimensions_of(task)) {
+    sizes.resize(dimension.slot);
+    sizes.push_back(dimension.typical);
+  }
+  for (size_t i = 0; i < info.phase_counts.size(); ++i) info.phase_items[i] = info.phase_counts[i].evaluate(sizes);
+  info.phase_counts.clear();
+  return info;
+}
+
 }  // namespace
 
 struct CandidateBuilder::Batch {
@@ -25,7 +38,7 @@ CandidateBuilder::CandidateBuilder(Builder& builder, Target target, int threads)
     : builder_(builder), target_(std::move(target)), threads_(threads), packers_(kept_packers) {}
 
 OperandRef CandidateBuilder::describe(const Operand& operand, Batch& batch) {
-  OperandRef ref{operand.input, element_count(operand.tensor.shape) * byte_size(operand.tensor.type)};
+  OperandRef ref{operand.input, capacity_of(operand.tensor.shape) * byte_size(operand.tensor.type)};
   if (!operand.packing) return ref;
   Task packing = *operand.packing;
   packing.inputs[0].constant = false;  // So that its own schedule packs nothing.
@@ -70,7 +83,7 @@ std::vector<Candidate> CandidateBuilder::build(const Task& task, const ScheduleS
   const auto complete = [&](Candidate& candidate, const BuiltKernel& kernel) {
     if (!kernel.error.empty()) return fail(candidate, kernel, "");
     candidate.fingerprint = kernel.fingerprint;
-    candidate.kernel.code = {library->id, kernel.info};
+    candidate.kernel.code = {library->id, with_typical_items(kernel.info, task)};
     candidate.libraries = {library};
     candidate.spilled_bytes = kernel.spilled_bytes;
     for (OperandRef& operand : candidate.kernel.operands) {

@@ -194,7 +194,7 @@ class WorkerMeasurer final : public Measurer {
   std::vector<Candidate> build(const WeightedTask& task, const Subject& subject,
                                const std::vector<Schedule>& schedules) {
     std::vector<Candidate> batch = candidates_.build(task.task, subject.space, schedules);
-    const std::vector<bool> replaceable = replaceable_weights(task.task);
+    const std::vector<bool> replaceable = replaceable_weights(at_typical_sizes(task.task));
     for (Candidate& candidate : batch) {
       // Any operands after one for each input serve a guard or a detour, and are small or seldom read.
       for (OperandRef& operand : candidate.kernel.operands | std::views::take(task.task.inputs.size())) {
@@ -212,7 +212,7 @@ class WorkerMeasurer final : public Measurer {
       if (operand.cold) added += operand.bytes - generated_bytes(subject.spec.inputs[operand.input]);
     }
     const std::scoped_lock lock(subjects_mutex_);
-    if (counted_.insert(task.key).second) packed_bytes_ += task.weight * added;
+    if (task.runs_at(0) && counted_.insert(task.key).second) packed_bytes_ += task.weight * added;
     fleet_.enlarge_pools(std::min(packed_bytes_, most_pool_bytes));
   }
 
@@ -227,16 +227,18 @@ class WorkerMeasurer final : public Measurer {
   }
 
   Measurement check_default(const WeightedTask& task, Subject& subject) {
-    const Tensor& output = task.task.output();
+    const Task fixed = at_typical_sizes(task.task);
+    const Tensor& output = fixed.output();
     require_features(needed_features(std::get<Plan>(subject.space.plan(subject.default_schedule)), target_));
     TrialResult result;
     for (const bool least_indices : {false, true}) {
-      subject.spec = {task.key + (least_indices ? " least" : ""), input_recipes(task.task, least_indices),
-                      type_code(output.type), element_count(output.shape)};
+      subject.spec = {task.key + (least_indices ? " least" : ""), input_recipes(fixed, least_indices),
+                      type_code(output.type), element_count(output.shape), output_layout(task.task)};
+      lay_out_inputs(task.task, subject.spec.inputs);
       const bool has_tensor_cores = target_.gpu() && target_.precision() != "fp32";
       if (has_tensor_cores) subject.spec.tolerance = tensor_core_tolerance;
-      const auto judge = std::make_shared<RoundingJudge>(task.task, subject.spec.inputs,
-                                                         has_tensor_cores ? tensor_core_product_error : 0);
+      const auto judge =
+          std::make_shared<RoundingJudge>(fixed, subject.spec.inputs, has_tensor_cores ? tensor_core_product_error : 0);
       subject.spec.excuse = [judge](const Mismatch& mismatch) { return judge->explains(mismatch); };
       if (subject.reference.libraries.empty()) subject.reference = build(task, subject, {subject.default_schedule})[0];
       if (subject.reference.outcome != Outcome::ok) return {subject.reference.outcome, subject.reference.error};
@@ -246,7 +248,7 @@ class WorkerMeasurer final : public Measurer {
       trial.candidate = subject.reference.kernel;
       trial.effort = limited(default_effort);
       try {
-        Samples samples = interpret_samples(task.task, generate_inputs(task.task, trial.inputs), sampling_budget);
+        Samples samples = interpret_samples(fixed, generate_inputs(fixed, trial.inputs), sampling_budget);
         trial.samples = std::move(samples.positions);
         trial.expected = std::move(samples.values);
         fleet_.run(1, [&](size_t, const Fleet::RunTrial& run) {
@@ -330,6 +332,7 @@ std::vector<Measurement> Measurer::measure(const WeightedTask& task, const std::
 int64_t weight_bytes(const std::vector<WeightedTask>& tasks) {
   int64_t bytes = 0;
   for (const WeightedTask& task : tasks) {
+    if (!task.runs_at(0)) continue;
     for (const TaskInput& input : task.task.inputs) {
       if (input.constant) bytes += task.weight * element_count(input.tensor.shape) * byte_size(input.tensor.type);
     }

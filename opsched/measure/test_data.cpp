@@ -161,6 +161,25 @@ std::vector<Recipe> input_recipes(const Task& task, bool least_indices) {
   return recipes;
 }
 
+void lay_out_inputs(const Task& task, std::vector<Recipe>& recipes) {
+  for (size_t id = 0; id < task.inputs.size(); ++id) {
+    const Shape& shape = task.inputs[id].tensor.shape;
+    if (varies(shape)) recipes[id].layout = {Resizer::typical()(shape), strides_of(shape)};
+    if (!task.inputs[id].holds_sizes) continue;
+    recipes[id].given.resize(recipes[id].count);
+    for (const Dimension& dimension : dimensions_of(task)) recipes[id].given.at(dimension.slot) = dimension.typical;
+  }
+}
+
+Layout output_layout(const Task& task) {
+  const Shape& shape = task.output().shape;
+  if (!task.placement) return varies(shape) ? Layout{Resizer::typical()(shape), strides_of(shape)} : Layout();
+  const Index position = flatten(task.placement->at, task.placement->shape);
+  Layout layout{Resizer::typical()(shape), {}, position.lowest().typical()};
+  for (const Var& axis : task.stages.back().axes) layout.strides.push_back(position.stride(axis).value());
+  return layout;
+}
+
 std::vector<bool> replaceable_weights(const Task& task) {
   const UseAnalysis uses(task);
   std::vector<bool> replaceable;

@@ -14,6 +14,11 @@ int32_t type_code(DType type);
 /// sqrt, log and pow, and weights small enough for their sums not to saturate an activation or a quantised value.
 /// Where arithmetic moves such an index out of range after all, `least_indices` makes each as small as it may be.
 std::vector<Recipe> input_recipes(const Task& task, bool least_indices);
+/// For a task whose sizes vary: gives the recipes of its typical run the layouts that its kernels read, and the sizes.
+void lay_out_inputs(const Task& task, std::vector<Recipe>& recipes);
+/// Where its kernels write in a typical run.
+Layout output_layout(const Task& task);
+
 /// For each input, whether it is a constant that a timed run may read from the worker's pool of random weights instead.
 std::vector<bool> replaceable_weights(const Task& task);
 /// The values that the worker makes of the recipes.

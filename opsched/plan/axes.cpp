@@ -7,15 +7,15 @@
 namespace nt {
 namespace {
 
-/// A number that `var` is divided by in the index, and that divides its extent; or 1.
-int64_t splitting_divisor(const Index& index, const Var& var) {
+/// A size that `var` is divided by in the index, and that divides its count; or 1.
+Extent splitting_divisor(const Index& index, const Var& var) {
   for (const Term& term : index.terms()) {
     if (!term.compound || term.compound->value) continue;
     const Index& operand = term.compound->operand;
-    int64_t divisor = splitting_divisor(operand, var);
-    const int64_t stride = operand.stride(var).value_or(0);
-    if (stride > 0 && term.compound->divisor % stride == 0) divisor = term.compound->divisor / stride;
-    if (divisor > 1 && divisor < var.extent && var.extent % divisor == 0) return divisor;
+    Extent divisor = splitting_divisor(operand, var);
+    const int64_t stride = term.compound->kind == Compound::Kind::product ? 0 : operand.stride(var).value_or(0);
+    if (stride > 0 && term.compound->divisor.factor() % stride == 0) divisor = term.compound->divisor / stride;
+    if (divisor != 1 && exact_quotient(var.count(), divisor).value_or(1) != 1) return divisor;
   }
   return 1;
 }
@@ -24,16 +24,18 @@ int64_t splitting_divisor(const Index& index, const Var& var) {
 Bindings split_vars(std::vector<Var>& vars, Expr& body) {
   Bindings all;
   for (size_t a = 0; a < vars.size();) {
-    int64_t divisor = 1;
+    Extent divisor = 1;
     visit(body, [&](const Expr& node) {
-      for (const Index& index : node->indices) divisor = std::max(divisor, splitting_divisor(index, vars[a]));
+      for (const Index& index : node->indices) {
+        divisor = std::ranges::max(divisor, splitting_divisor(index, vars[a]), {}, &Extent::capacity);
+      }
       return true;
     });
     if (divisor == 1) {
       ++a;
       continue;
     }
-    const std::vector<Var> parts = fresh_vars({vars[a].extent / divisor, divisor});
+    const std::vector<Var> parts = fresh_vars({*exact_quotient(vars[a].count(), divisor), divisor});
     const Bindings one{{vars[a], Index(parts[0]) * divisor + parts[1]}};
     body = substitute(body, one);
     for (auto& [var, value] : all) value = substitute(value, one);
@@ -46,7 +48,7 @@ Bindings split_vars(std::vector<Var>& vars, Expr& body) {
 
 bool walks_as_one(const Index& index, const Var& outer, const Var& inner) {
   const std::optional<int64_t> stride = index.stride(inner);
-  return stride && index.stride(outer) == *stride * inner.extent;
+  return stride && !inner.varies() && index.stride(outer) == *stride * inner.extent;
 }
 
 bool walks_as_one(const Tensor& tensor, const Indices& indices, const Var& outer, const Var& inner) {
@@ -82,8 +84,8 @@ void follow_memory(std::vector<Var>& axes, const Expr& term) {
 
 Bindings join_vars(std::vector<Var>& vars, size_t outer) {
   const Var inner = vars[outer + 1];
-  const Var joined = fresh_var(vars[outer].extent * inner.extent);
-  Bindings bindings{{vars[outer], Index(joined) / inner.extent}, {inner, Index(joined) % inner.extent}};
+  const Var joined = fresh_var(vars[outer].count() * inner.count());
+  Bindings bindings{{vars[outer], Index(joined) / inner.count()}, {inner, Index(joined) % inner.count()}};
   vars[outer] = joined;
   vars.erase(vars.begin() + static_cast<ptrdiff_t>(outer) + 1);
   return bindings;
@@ -99,7 +101,8 @@ void straighten_reductions(PlainStage& stage) {
     split_vars(axes, term);
     if (!gives_position(node->reducer)) follow_memory(axes, term);
     for (size_t a = axes.size() - 1; a-- > 0;) {
-      if (walks_as_one(term, axes[a], axes[a + 1])) term = substitute(term, join_vars(axes, a));
+      if (!axes[a + 1].varies() && walks_as_one(term, axes[a], axes[a + 1]))
+        term = substitute(term, join_vars(axes, a));
     }
     return reduce(node->reducer, axes, term);
   });

@@ -2,6 +2,7 @@
 // `gpu::Plan` add how each stage is tiled.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "graph/expr/print.hpp"
 #include "graph/expr/rewrite.hpp"
 #include "graph/task/task.hpp"
+#include "runtime/format/formula.hpp"
 
 namespace nt {
 
@@ -19,6 +21,7 @@ struct Operand {
   /// If set, the operand is this task's output. Its only input is the constant above, and it runs at compile time.
   std::optional<Task> packing;
   bool constant = false;
+  bool holds_sizes = false;
 };
 
 /// Where a producer is computed: inside a later stage, its host, and just the part that is read there.
@@ -51,6 +54,7 @@ struct PlainStage {
 
   /// Puts values for variables into all of its expressions. The caller changes the axes to match.
   void bind(const Bindings& bindings);
+  void resize(const Resizer& resize);
 };
 
 /// Tensor ids count through the operands and then the stages. On a GPU, the ids of partial sums come after the rest.
@@ -61,6 +65,23 @@ struct PlanOf {
 
   /// The position among the stages of the one that computes `tensor`; negative for an operand.
   int stage_of(const Tensor& tensor) const { return tensor.id - static_cast<int>(operands.size()); }
+
+  /// The operand that has the dimensions' values; -1 if no size varies.
+  int sizes_operand() const {
+    const auto found = std::ranges::find_if(operands, &Operand::holds_sizes);
+    return found == operands.end() ? -1 : found->tensor.id;
+  }
+
+  /// The plan of fixed sizes that does the work of a typical run. It is for estimating costs.
+  PlanOf at_typical_sizes() const {
+    PlanOf fixed = *this;
+    for (Operand& operand : fixed.operands) {
+      operand.tensor = Resizer::typical()(operand.tensor);
+      operand.holds_sizes = false;
+    }
+    for (StagePlan& stage : fixed.stages) stage.resize(Resizer::typical());
+    return fixed;
+  }
 
   /// By tensor id.
   std::vector<std::string> tensor_names() const {
@@ -82,6 +103,9 @@ PlainPlan plain_plan(const Task& task);
 
 /// Whether `load` is the only read of a constant operand, which can then be packed in place of the original.
 bool can_pack(const PlainPlan& plan, const PlainStage& stage, const Expr& load);
+
+/// The extent as the runtime evaluates it.
+runtime::Formula to_formula(const Extent& extent);
 
 std::string describe(const Operand& operand, Printer& print);
 std::string describe(const PlainStage& stage, Printer& print);

@@ -10,11 +10,11 @@ PlainStage split_reduction(PlainStage& stage, int64_t steps, int id) {
   Contraction sum = *find_contraction(stage.axes, stage.body);
   const Reducer reducer = sum.reduction->reducer;
   std::vector<Var> reduced = sum.reduction->axes;
-  const Var part = fresh_var(ceil_div(reduced.back().extent, steps));
+  const Var part = fresh_var(ceil_div(reduced.back().count(), steps));
   const Var whole = std::exchange(reduced.back(), fresh_var(steps));
   const Index position = Index(part) * steps + reduced.back();
   for (Expr& operand : sum.operands) {
-    operand = select(in_range(position, whole.extent), substitute(operand, {{whole, position}}),
+    operand = select(in_range(position, whole.count()), substitute(operand, {{whole, position}}),
                      identity_of(reducer, operand.type()));
   }
   std::vector<Var> axes = stage.axes;

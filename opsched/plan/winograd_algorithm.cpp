@@ -30,6 +30,7 @@ int64_t count_groups(const Convolution& conv) {
 /// Whether the points past the last output's window, which an edge tile loads too, are all padding of zeros. Otherwise
 /// they may hold anything: data that was sliced away, or the next image.
 bool overshoots_into_zeros(const Convolution& conv, const SlidingWindow& window, int size) {
+  if (window.axis.varies()) return false;
   const int64_t beyond = window.points(round_up(window.axis.extent, size)) - window.points(window.axis.extent);
   if (beyond == 0) return true;
   return conv.data->args[0]->real == 0 &&
@@ -39,10 +40,15 @@ bool overshoots_into_zeros(const Convolution& conv, const SlidingWindow& window,
 }  // namespace
 
 bool is_padding_at_end(const Convolution& conv, const SlidingWindow& window, const Index& tap) {
-  const Bindings at_end{{window.axis, window.axis.extent - 1}, {window.taps, tap}};
+  const Bindings at_end{{window.axis, window.axis.count() - 1}, {window.taps, tap}};
   for (size_t d = 0; d < conv.data->indices.size(); ++d) {
-    const Range range = substitute(conv.data->indices[d], at_end).range();
-    if (range.max < 0 || range.min >= conv.data->tensor.shape[d]) return true;
+    const Index index = substitute(conv.data->indices[d], at_end);
+    const Extent& extent = conv.data->tensor.shape[d];
+    if (window.axis.varies() && conv.data->indices[d].uses(window.taps)) {
+      if (!surely_at_most(index.highest() + 1, extent)) return true;
+    } else if (index.range().max < 0 || index.range().min >= extent.most()) {
+      return true;
+    }
   }
   return false;
 }
@@ -50,7 +56,8 @@ bool is_padding_at_end(const Convolution& conv, const SlidingWindow& window, con
 std::optional<Convolution> match_convolution(const Task& task, int64_t largest_stride) {
   const Stage& stage = task.stages[0];
   std::optional<Contraction> sum = task.stages.size() == 1 ? find_contraction(stage.axes, stage.body) : std::nullopt;
-  if (!sum || !sum->is_product() || sum->reduction.type() != DType::f32 || has_lookup(stage.body)) return {};
+  if (!sum || !sum->is_product() || sum->reduction.type() != DType::f32 || has_lookup(stage.body) || task.placement)
+    return {};
   // Weights may be stored in half precision.
   if (const Expr factor = sum->operands[1]; factor->op == Op::cast && is_half(factor->args[0].type())) {
     sum->operands[1] = factor->args[0];
@@ -79,7 +86,7 @@ std::vector<int> winograd_sizes(const Convolution& conv) {
   std::vector<int> sizes;
   for (int size = fewest_taps == 2 ? 3 : 2;; ++size) {
     const auto fits = [&](const SlidingWindow& window) {
-      return window.points(size) <= (window.stride == 1 ? most_winograd_points : most_strided_points);
+      return window.points(int64_t{size}) <= (window.stride == 1 ? most_winograd_points : most_strided_points);
     };
     if (!std::ranges::all_of(conv.windows, fits)) return sizes;
     sizes.push_back(size);
@@ -91,11 +98,11 @@ WinogradAlgorithm::WinogradAlgorithm(const Convolution& conv, int size, const st
   for (const SlidingWindow& window : conv.windows) {
     transforms_.push_back(
         winograd_transforms(size, static_cast<int>(window.taps.extent), static_cast<int>(window.stride)));
-    points_.push_back(window.points(size));
+    points_.push_back(window.points(int64_t{size}));
   }
   for (const Var& axis : conv.stage.axes) {
     const bool slides = std::ranges::count(conv.windows, axis, &SlidingWindow::axis) > 0;
-    grid_.push_back(axis == conv.column ? 1 : slides ? ceil_div(axis.extent, size) : axis.extent);
+    grid_.push_back(axis == conv.column ? Extent(1) : slides ? ceil_div(axis.count(), size) : axis.count());
   }
   const auto first_id = static_cast<int>(operands.size());
   make_levels(first_id, operands[first_id - 1].tensor);
@@ -170,7 +177,7 @@ Expr WinogradAlgorithm::data_at(const Index& tile, const Indices& place, const I
     const SlidingWindow& window = conv_.windows[w];
     if (overshoots_into_zeros(conv_, window, size_)) continue;
     const Index point = substitute(Index(window.axis), bindings) * window.stride + place[w];
-    value = select(in_range(point, window.points(window.axis.extent)), value, constant_like(value, 0));
+    value = select(in_range(point, window.points(window.axis.count())), value, constant_like(value, 0));
   }
   return value;
 }

@@ -26,7 +26,7 @@ int64_t most_taps(const Convolution& conv);
 /// The sizes of output tile that save arithmetic and keep enough precision.
 std::vector<int> winograd_sizes(const Convolution& conv);
 
-/// Whether the window's last output surely finds padding at this tap.
+/// Whether the window's last output finds padding at this tap: surely, or in some runs if its axis varies.
 bool is_padding_at_end(const Convolution& conv, const SlidingWindow& window, const Index& tap);
 /// The task's inputs, and then what the guard needs: the weights as they are, and each channel's largest weight.
 std::vector<Operand> winograd_operands(const Task& task, const Convolution& conv);
@@ -37,7 +37,7 @@ class WinogradAlgorithm {
  public:
   WinogradAlgorithm(const Convolution& conv, int size, const std::vector<Operand>& operands);
 
-  int64_t tiles() const { return element_count(grid_); }
+  Extent tiles() const { return size_of(grid_); }
   /// Gives the stage that multiplies by the weights, and makes `operand` the transformed weights in panels of `width`.
   /// A bundle of `bundled` panels (or groups, if there are any) is stored together, ordered by the point of the tile.
   PlainStage multiply(Operand& operand, int64_t width, int64_t bundled = 1) const;

@@ -52,12 +52,13 @@ struct Witness {
 std::vector<Witness> choose_witnesses(const Convolution& conv, const SlidingWindow& window, int size) {
   int64_t last_tap = window.taps.extent - 1;
   while (last_tap > 0 && is_padding_at_end(conv, window, last_tap)) --last_tap;
-  const int64_t last_output = (window.axis.extent - 1) % size;
   std::vector<Witness> witnesses;
   for (int64_t output = 0; output < size; ++output) {
     const int64_t start = output * window.stride;
     if (!witnesses.empty() && witnesses.back().point >= start) continue;
     const int64_t end = start + window.taps.extent - 1;
+    // Where the axis varies, any output may be the last.
+    const int64_t last_output = window.axis.varies() ? output : (window.axis.extent - 1) % size;
     witnesses.push_back({output > last_output ? end : std::min(end, last_output * window.stride + last_tap), output});
   }
   return witnesses;
@@ -117,14 +118,14 @@ void WinogradAlgorithm::make_levels(int id, const Tensor& gains) {
     needed.push_back(yes);
     for (const SlidingWindow& window : conv_.windows) {
       const Index position = substitute(Index(window.axis), locate(tile, first_output));
-      needed.back() = both(needed.back(), in_range(position, window.axis.extent));
+      needed.back() = both(needed.back(), in_range(position, window.axis.count()));
     }
   }
 
   const Var row = fresh_var(std::ssize(values));
   const Expr level = reduce(Reducer::max, {channel}, magnitude(choose(row, values) * load(gains, {channel})));
   const Expr body = select(choose(row, needed), level, constant_like(level, highest_level));
-  levels = plain_stage({{id, DType::f32, {row.extent, tile.extent}}, {row, tile}, body}, "levels");
+  levels = plain_stage({{id, DType::f32, {row.extent, tile.count()}}, {row, tile}, body}, "levels");
   levels.is_guard = true;
 }
 

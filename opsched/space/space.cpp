@@ -46,6 +46,15 @@ std::vector<std::string> needed_features(const Plan& plan, const Target& target)
   return target.gpu() ? target.features() : cpu::needed_features(std::get<cpu::Plan>(plan.family), *target.cpu());
 }
 
+std::string packing_signature(const Plan& plan) {
+  std::string text;
+  for (const Operand& operand : plan.operands()) {
+    if (!operand.packing) continue;
+    text += fmt::format("{} as {} {};", operand.input, to_string(operand.tensor.type), to_string(operand.tensor.shape));
+  }
+  return text;
+}
+
 PlanCost estimate_cost(const Plan& plan, const Target& target, int threads) {
   return target.gpu() ? gpu::estimate_cost(std::get<gpu::Plan>(plan.family), *target.gpu())
                       : cpu::estimate_cost(std::get<cpu::Plan>(plan.family), *target.cpu(), threads);
@@ -64,7 +73,8 @@ void ScheduleSpace::add(const std::vector<std::shared_ptr<const SketchOf<FamilyP
   }
 }
 
-ScheduleSpace::ScheduleSpace(const Task& definition, Target target) : target_(std::move(target)) {
+ScheduleSpace::ScheduleSpace(const Task& definition, Target target)
+    : target_(std::move(target)), packing_(definition.packing) {
   Task task = definition;
   pivot_means(task.stages);
   std::visit([&](const auto& device) { add(match_sketches(task, device)); }, target_.device);
@@ -83,7 +93,7 @@ std::pair<Schedule, double> ScheduleSpace::descend(Schedule start, int threads,
   const auto consider = [&](const Knobs& knobs) {
     const auto [entry, added] = rated.emplace(knobs, never);
     if (added) {
-      const std::variant<Plan, Refusal> result = sketches_[s].plan(knobs);
+      const std::variant<Plan, Refusal> result = plan_with(s, knobs);
       if (const auto* plan = std::get_if<Plan>(&result)) entry->second = estimate_cost(*plan, target_, threads).cycles;
     }
     if (entry->second < fewest_cycles) std::tie(best, fewest_cycles) = *entry;
@@ -101,15 +111,38 @@ std::pair<Schedule, double> ScheduleSpace::descend(Schedule start, int threads,
   return {std::move(start), fewest_cycles};
 }
 
-Schedule ScheduleSpace::default_schedule(int threads) const {
+std::variant<Plan, Refusal> ScheduleSpace::plan_with(size_t sketch, const Knobs& knobs) const {
+  std::variant<Plan, Refusal> result = sketches_[sketch].plan(knobs);
+  const auto* plan = std::get_if<Plan>(&result);
+  if (plan == nullptr || !packing_ || packing_signature(*plan) == packing_->signature) return result;
+  return Refusal{"it packs the weights in another way than the other typical sizes do"};
+}
+
+std::pair<Schedule, double> ScheduleSpace::rated_default(int threads) const {
   std::pair<Schedule, double> best{{}, never};
   for (size_t s = 0; s < sketches_.size(); ++s) {
-    if (spaces_[s].needs_checking) continue;
-    auto found = descend(completed({spaces_[s].sketch, spaces_[s].version}), threads, sketches_[s].guesses());
+    if (spaces_[s].needs_checking || (packing_ && packing_->sketch != spaces_[s].sketch)) continue;
+    std::vector<Knobs> guesses = sketches_[s].guesses();
+    if (packing_) {
+      // The schedule that is known to pack so may be illegal at this size, as it has too many blocks or too tall a
+      // tile.
+      Knobs known, unsplit;
+      for (const auto& [name, value] : packing_->knobs) {
+        known[name] = value;
+        if (!name.ends_with("rows") && !name.ends_with("_parts") && !name.ends_with("height")) unsplit[name] = value;
+      }
+      guesses.insert(guesses.begin(), {unsplit, known});
+    }
+    auto found = descend(completed({spaces_[s].sketch, spaces_[s].version}), threads, guesses);
     if (found.second < best.second) best = std::move(found);
   }
-  ensure(best.second < never, "no sketch has a legal default");
-  return best.first;
+  return best;
+}
+
+Schedule ScheduleSpace::default_schedule(int threads) const {
+  const auto [schedule, cycles] = rated_default(threads);
+  ensure(cycles < never, "no sketch has a legal default");
+  return schedule;
 }
 
 Schedule ScheduleSpace::completed(Schedule schedule) const {
@@ -136,7 +169,7 @@ std::variant<Plan, Refusal> ScheduleSpace::plan(const Schedule& schedule) const 
       return Refusal{fmt::format("the knob {} cannot be {} for this task and target", name, value)};
     }
   }
-  return sketches_[s].plan(completed(schedule).knobs);
+  return plan_with(s, completed(schedule).knobs);
 }
 
 }  // namespace nt

@@ -26,6 +26,9 @@ std::string describe_loops(const Plan& plan);
 std::vector<std::string> needed_features(const Plan& plan, const Target& target);
 PlanCost estimate_cost(const Plan& plan, const Target& target, int threads);
 
+/// Equal for plans that store the same weights.
+std::string packing_signature(const Plan& plan);
+
 /// Safe to use from several threads. Copies share the analysis of the task.
 class ScheduleSpace {
  public:
@@ -35,6 +38,9 @@ class ScheduleSpace {
   const std::vector<SketchSpace>& sketches() const { return spaces_; }
   /// Never refused, and the same for the same task, target and thread count.
   Schedule default_schedule(int threads) const;
+  /// The default with its estimated cycles. Those are infinite if no schedule keeps the task's shared packing.
+  std::pair<Schedule, double> rated_default(int threads) const;
+
   /// Improves a schedule of this space by coordinate descent on its estimated cost, with `guesses` as further moves.
   /// The cycles are infinite if all that it tried was refused.
   std::pair<Schedule, double> descend(Schedule start, int threads, const std::vector<Knobs>& guesses = {}) const;
@@ -56,7 +62,11 @@ class ScheduleSpace {
   /// The number of sketches if none has the schedule's name.
   size_t sketch_of(const Schedule& schedule) const;
 
+  /// Refuses a plan that does not keep the shared packing.
+  std::variant<Plan, Refusal> plan_with(size_t sketch, const Knobs& knobs) const;
+
   Target target_;
+  std::optional<SharedPacking> packing_;
   std::vector<AnySketch> sketches_;
   std::vector<SketchSpace> spaces_;
 };

@@ -65,7 +65,6 @@ NB_MODULE(_core, module) {
   module.attr("version") = nt::release();
   module.attr("default_log") = nettune::default_log;
   module.def("parse_duration", nt::parse_duration);
-  module.def("parse_shape", nt::parse_shape);
   module.def("parse_tasks", nt::parse_tasks);
   module.def("standard_target_name", nt::parse_target);
   bind_networks(module);

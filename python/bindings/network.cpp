@@ -7,14 +7,21 @@ namespace {
 using nettune::Network, nettune::ImportOptions, nettune::CompileOptions;
 using Path = std::filesystem::path;
 
+template <auto Map, auto Parse>
+void set_entry(ImportOptions& options, const std::string& name, const std::string& what, const std::string& text) {
+  (options.*Map)[name] = Parse(what, text);
+}
+
 void bind_options(nb::module_& module) {
   nb::class_<ImportOptions>(module, "ImportOptions")
       .def(nb::init<>())
-      .def_rw("shapes", &ImportOptions::shapes)
+      .def("set_shape", set_entry<&ImportOptions::shapes, parse_shape>)
       .def_rw("signature", &ImportOptions::signature)
       .def("add_operator", [](ImportOptions& options, const std::string& domain, const std::string& name,
                               nb::handle function) { options.operators[{domain, name}] = to_operator(function); })
-      .def_rw("dims", &ImportOptions::dims)
+      .def("set_dim", set_entry<&ImportOptions::dims, parse_sizes>)
+      .def("set_typical", set_entry<&ImportOptions::typical, parse_extents>)
+      .def_rw("state", &ImportOptions::state)
       .def_rw("output_names", &ImportOptions::output_names);
   nb::class_<CompileOptions>(module, "CompileOptions")
       .def(nb::init<>())

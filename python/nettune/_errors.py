@@ -28,7 +28,7 @@ _SETTINGS = re.compile(r"(?: --(?:dim|shape) (?:'[^']*=\w+'|[^\s']+=\w+))+$", re
 _ENTRY = re.compile(r"(?<=\s)--(dim|shape) ([^\s=]+)$", re.MULTILINE)
 _KEYWORDS = {"dim": "dims", "shape": "shapes", "output-name": "output_names", "worker": "workers"}
 _FLAG = re.compile(
-    r"(?<=\s)--(dim|shape|output-name|worker|signature|strict|threads|target|precision|timeout|time|trials"
+    r"(?<=\s)--(dim|shape|typical|state|output-name|worker|signature|strict|threads|target|precision|timeout|time|trials"
     r"|(?:task-)?early-stop)(?![\w-])(?: (\d+)(?![\w=]))?"
 )
 

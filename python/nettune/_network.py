@@ -11,7 +11,7 @@ from ._errors import InputError, TuningWarning, in_python_terms
 from ._expressions import Tensor, native_tensors
 from ._model import Port, describe_ports
 from ._operators import Operators
-from ._options import PathLike, Paths, compile_options, extents, fill, text_list
+from ._options import PathLike, Paths, Sizes, compile_options, fill, shape_text, sizes_text, text_list
 from ._tasks import TaskTable
 
 
@@ -44,7 +44,7 @@ class Network:
 
     @property
     def inputs(self) -> list[Port]:
-        """The inputs, with their fixed shapes."""
+        """The inputs. An axis that varies has its largest extent."""
         return [Port(*fields) for fields in self._native.inputs()]
 
     @property
@@ -77,8 +77,10 @@ class Network:
 def import_model(
     model: PathLike | bytes | Message,
     *,
-    shapes: Mapping[str, Sequence[int] | str] | None = None,
-    dims: Mapping[str, int] | None = None,
+    shapes: Mapping[str, Sequence[Sizes] | str] | None = None,
+    dims: Mapping[str, Sizes] | None = None,
+    typical: Mapping[str, int | Sequence[int]] | None = None,
+    state: Mapping[str, str] | None = None,
     output_names: str | Sequence[str] = (),
     signature: str | None = None,
 ) -> Network:
@@ -87,8 +89,13 @@ def import_model(
     Args:
         model: The path of an ONNX file, a frozen TensorFlow graph or a SavedModel; the name of a built-in network such
             as "resnet-18"; or an `onnx.ModelProto`, a frozen `GraphDef` or the bytes of one.
-        shapes: Fixes the shapes of inputs, by name: each as its extents, or as a text such as "1x3x224x224".
-        dims: Fixes symbolic dimensions, by name.
+        shapes: The shapes of inputs, by name: each as its extents, or as a text such as "1x3x224x224". An extent may
+            be a range or a list, as in `dims`.
+        dims: The sizes of symbolic dimensions, by name: a number, a `range`, a list of sizes, or a formula of other
+            dimensions such as "past + sequence". The model then takes any of those sizes.
+        typical: The sizes to tune for, by dimension. By default they are a few, spread over the range.
+        state: Inputs that the model keeps from run to run, each with the output that gives its next value. Both names
+            may hold a `*`, which stands for the same text.
         output_names: Tensors to use in place of the model's own outputs.
         signature: Of a SavedModel; by default "serving_default".
 
@@ -96,13 +103,14 @@ def import_model(
         InputError: The model cannot be imported exactly.
     """
     options = _core.ImportOptions()
-    fill(
-        options,
-        shapes={name: extents(name, shape) for name, shape in dict(shapes or {}).items()},
-        dims=dict(dims or {}),
-        output_names=text_list(output_names),
-        signature=signature,
-    )
+    fill(options, state=dict(state or {}), output_names=text_list(output_names), signature=signature)
+    for name, shape in dict(shapes or {}).items():
+        options.set_shape(name, f'the shape of "{name}"', shape_text(f'shapes["{name}"]', shape))
+    for name, sizes in dict(dims or {}).items():
+        options.set_dim(name, f'dims["{name}"]', sizes_text(f'dims["{name}"]', sizes))
+    for name, usual in dict(typical or {}).items():
+        listed = list(usual) if isinstance(usual, range) else usual
+        options.set_typical(name, f'typical["{name}"]', sizes_text(f'typical["{name}"]', listed))
     if not isinstance(model, str | os.PathLike | bytes) and not hasattr(model, "SerializeToString"):
         raise TypeError(f"the model is a {type(model).__name__}; give a path, a built-in name or an onnx.ModelProto")
     operators = Operators(options)

@@ -1,5 +1,6 @@
 """Checks keyword arguments, and hands them to the extension."""
 
+import operator
 import os
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
@@ -10,6 +11,7 @@ from ._errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Sequence[PathLike]
+Sizes: TypeAlias = int | str | Sequence[int]
 Duration: TypeAlias = str | float | timedelta
 
 
@@ -42,8 +44,25 @@ def task_ids(tasks: int | str | Iterable[int]) -> list[int]:
     return list(tasks) if isinstance(tasks, Iterable) else [tasks]
 
 
-def extents(name: str, shape: str | Sequence[int]) -> Sequence[int]:
-    return _core.parse_shape(f'the shape of "{name}"', shape) if isinstance(shape, str) else shape
+def sizes_text(what: str, sizes: Sizes) -> str:
+    """Spells sizes as a flag does."""
+    if isinstance(sizes, str):
+        return sizes
+    if isinstance(sizes, range) and sizes.step == 1 and sizes:
+        return f"{sizes[0]}..{sizes[-1]}"
+    try:
+        return ",".join(str(operator.index(size)) for size in (sizes if isinstance(sizes, Iterable) else [sizes]))
+    except TypeError:
+        raise InputError(f"{what}={sizes!r} has the wrong type; give a whole number, a range or a list") from None
+
+
+def shape_text(what: str, shape: str | Sequence[Sizes]) -> str:
+    if isinstance(shape, str):
+        return shape
+    if not isinstance(shape, Iterable):
+        raise InputError(f"{what}={shape!r} has the wrong type; give a list of extents")
+    # An x between the axes tells them from a list of sizes. After a lone axis it does the same.
+    return "".join(sizes_text(what, sizes) + "x" for sizes in shape) or "scalar"
 
 
 def compile_options(logs: Paths | None, **values: object) -> _core.CompileOptions:

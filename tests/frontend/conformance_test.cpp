@@ -71,7 +71,10 @@ std::map<std::string, Array> read_inputs(const fs::path& folder) {
 /// Inputs that an error names as deciding a shape are turned into initializers, and no others.
 Graph import_case(const fs::path& folder, const std::map<std::string, Array>& inputs) {
   ImportOptions options;
-  for (const auto& [name, values] : inputs) options.shapes[name] = values.shape();
+  for (const auto& [name, values] : inputs) {
+    const std::vector<int64_t> shape = values.shape();
+    options.shapes[name] = {shape.begin(), shape.end()};
+  }
   for (fs::path path = folder / "model.onnx";; path = folder / "bound.onnx") {
     try {
       return import_onnx(path, options);

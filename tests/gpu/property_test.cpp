@@ -14,7 +14,7 @@ class GpuSchedules : public DeviceTest {
  protected:
   void check(const Task& task, int per_sketch, bool with_default, std::mt19937& random) {
     std::vector<Array> inputs;
-    for (const auto& [tensor, constant] : task.inputs) {
+    for (const auto& [tensor, constant, holds_sizes] : task.inputs) {
       // A constant table of positions is never negative.
       inputs.push_back(constant && is_integer(tensor.type) ? Array(tensor.type, tensor.shape)
                                                            : random_array(tensor.type, tensor.shape, random));

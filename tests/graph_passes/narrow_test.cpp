@@ -53,7 +53,7 @@ class NarrowPasses : public ::testing::Test {
   int64_t constant_bytes() const {
     int64_t bytes = 0;
     for (const WeightedTask& entry : parts_.kernels) {
-      for (const auto& [tensor, constant] : entry.task.inputs) {
+      for (const auto& [tensor, constant, holds_sizes] : entry.task.inputs) {
         bytes += constant ? element_count(tensor.shape) * byte_size(tensor.type) : 0;
       }
     }

@@ -189,7 +189,7 @@ TEST(Schedules, HugeAndInfiniteWeightsGiveWhatTheDirectSumDoes) {
   const Task task = HazardousConvolution{.taps = 5, .height = 7, .width = 7}.task();
   for (const double weight : {1e38, static_cast<double>(INFINITY)}) {
     std::vector<Array> inputs;
-    for (const auto& [tensor, constant] : task.inputs) {
+    for (const auto& [tensor, constant, holds_sizes] : task.inputs) {
       inputs.push_back(Array::of_reals(DType::f32, tensor.shape, std::vector<double>(element_count(tensor.shape), 1)));
     }
     inputs[1].set_real(inputs[1].size() / 2, weight);  // At the middle tap, which never meets padding.

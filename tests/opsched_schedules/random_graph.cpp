@@ -43,12 +43,12 @@ class Generator {
     if (pick({0, 1, 2}) == 0) return input(ops::joined(Shape{batch, channels}, size));
     const int rank = static_cast<int>(size.size()) + 2;
     const Tensor last = input(ops::joined(ops::joined(Shape{batch}, size), {channels}));
-    return ops::transpose(graph_, last, ops::joined(Shape{0, rank - 1}, ops::axis_range(1, rank - 1)));
+    return ops::transpose(graph_, last, ops::joined(ops::Axes{0, rank - 1}, ops::axis_range(1, rank - 1)));
   }
 
   Tensor finish_image(const Tensor& x) {
     if (pick({0, 1, 2}) == 0) return x;
-    return ops::transpose(graph_, x, ops::joined(ops::joined(Shape{0}, ops::axis_range(2, x.rank())), {1}));
+    return ops::transpose(graph_, x, ops::joined(ops::joined(ops::Axes{0}, ops::axis_range(2, x.rank())), {1}));
   }
 
   Tensor activate(const Tensor& x) {

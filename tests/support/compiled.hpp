@@ -1,6 +1,8 @@
 // Runs a graph as a user's model runs: partitioned, built with default schedules, written out and loaded.
 #pragma once
 
+#include <deque>
+
 #include <map>
 
 #include "compile/compile.hpp"
@@ -27,10 +29,11 @@ inline std::vector<Array> run_compiled(const Graph& graph, const std::vector<Arr
     Array& output = outputs.emplace_back(port.tensor.type, port.tensor.shape);
     std::fill_n(output.mutable_data(), output.byte_count(), std::byte{0xfe});  // So that an unwritten element shows.
   }
-  const auto views = [](const std::vector<Array>& arrays) {
+  std::deque<std::vector<int64_t>> shapes;
+  const auto views = [&](const std::vector<Array>& arrays) {
     std::vector<nettune_tensor> tensors;
     for (const Array& array : arrays) {
-      tensors.push_back({const_cast<std::byte*>(array.data()), array.shape().data(),
+      tensors.push_back({const_cast<std::byte*>(array.data()), shapes.emplace_back(array.shape()).data(),
                          static_cast<int32_t>(array.shape().size()),
                          runtime::find_element_type(to_string(array.type()))->code, NETTUNE_HOST});
     }

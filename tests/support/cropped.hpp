@@ -23,7 +23,7 @@ inline Task cropped_convolution(int64_t stride) {
 
 inline std::vector<Array> inputs_with_nan_outside_crop(const Task& task) {
   std::vector<Array> inputs;
-  for (const auto& [tensor, constant] : task.inputs) {
+  for (const auto& [tensor, constant, holds_sizes] : task.inputs) {
     std::vector<double> values;
     for (int64_t i = 0; i < element_count(tensor.shape); ++i) {
       const int64_t pixel = i / crop_channels;

@@ -169,13 +169,40 @@ using Operator = std::function<std::vector<Tensor>(const Call&)>;
 
 }  // namespace te
 
+/// The values that a dimension may take in a run. A plain number fixes it.
+struct Sizes {
+  Sizes(int64_t only = 0) : least(only), most(only) {}
+  /// Both ends are included.
+  static Sizes range(int64_t least, int64_t most);
+  static Sizes one_of(std::vector<int64_t> sizes);
+  /// Whatever other dimensions make it, as in "past + sequence".
+  static Sizes following(std::string formula);
+
+  int64_t least, most;
+  std::vector<int64_t> listed;  ///< Unless it is empty, no others are taken.
+  std::string formula;
+
+  bool operator==(const Sizes&) const = default;
+};
+
+/// The sizes of each axis of an input.
+struct InputShape : std::vector<Sizes> {
+  using vector::vector;
+  InputShape(const std::vector<int64_t>& extents) : vector(extents.begin(), extents.end()) {}
+};
+
 struct ImportOptions {
-  std::map<std::string, std::vector<int64_t>> shapes;  ///< Of inputs, by name.
-  std::map<std::string, int64_t> dims;                 ///< The values of symbolic dimensions.
-  std::vector<std::string> output_names;               ///< Empty for the model's own outputs.
-  std::string signature;                               ///< Of a TensorFlow SavedModel; empty for "serving_default".
+  std::map<std::string, InputShape> shapes;  ///< Of inputs, by name.
+  std::map<std::string, Sizes> dims;         ///< The values of symbolic dimensions.
+  std::vector<std::string> output_names;     ///< Empty for the model's own outputs.
+  std::string signature;                     ///< Of a TensorFlow SavedModel; empty for "serving_default".
   /// Custom operators, by ONNX domain and name. They win over a model's own functions, and over built-in operators.
   std::map<std::pair<std::string, std::string>, te::Operator> operators;
+  /// The sizes to tune for, by the name of a dimension that varies. By default they are a few, spread over its range.
+  std::map<std::string, std::vector<int64_t>> typical{};
+  /// Inputs that the model keeps from run to run, each with the output that gives its next value. Both names may hold a
+  /// `*`, which stands for the same text.
+  std::map<std::string, std::string> state{};
 };
 
 inline constexpr const char* default_log = "nettune.jsonl";

@@ -125,8 +125,8 @@ Values linear_attention_node(Node& node) {
     require_rank(node.input(5), 3, "beta");
     in.rate = split_heads(graph, node.input(5), node.input(5).shape[2]);
   }
-  in.scale = node.real("scale", 0) != 0 ? node.real("scale", 0) : 1 / std::sqrt(in.key.shape[3]);
-  node.expansion.add(std::min(in.query.shape[2], most_steps));  // Each step counts as a node.
+  in.scale = node.real("scale", 0) != 0 ? node.real("scale", 0) : 1 / std::sqrt(static_cast<double>(in.key.shape[3]));
+  node.expansion.add(std::min<int64_t>(in.query.shape[2], most_steps));  // Each step counts as a node.
   const auto [result, states] = linear_attention(graph, in);
   const std::optional<DType> state_type = node.value(node.has_input(3) ? 3 : 0).type;
   Values outputs{merge_heads(graph, result), {states.empty() ? in.state : states.back(), state_type}};
@@ -140,7 +140,7 @@ Values linear_attention_node(Node& node) {
 Values rotary_embedding(Node& node) {
   const Tensor x = with_heads(node, 0, "num_heads");
   const int64_t rotated = node.integer("rotary_embedding_dim", 0);
-  const int64_t pairs = (rotated == 0 ? x.shape[3] : rotated) / 2;
+  const int64_t pairs = (rotated == 0 ? int64_t{x.shape[3]} : rotated) / 2;
   const auto angles = [&](int position) {
     const Tensor& cache = node.input(position);
     require(cache.rank() > 0 && cache.shape.back() == pairs,

@@ -43,8 +43,7 @@ Values constant_of_shape(Node& node) {
   const Array value = node.has("value") ? node.tensor("value") : Array(DType::f32, {1});
   require(value.size() == 1, "the value must have one element, not {}", value.size());
   const Tensor fill = node.graph.constant(value.reshaped({}));
-  return generate(node, node.constant_integers(0),
-                  [&](const Indices&) { return broadcast_load(node.graph, fill, {}); });
+  return generate(node, node.sizes(0), [&](const Indices&) { return broadcast_load(node.graph, fill, {}); });
 }
 
 Values eye_like(Node& node) {
@@ -74,6 +73,11 @@ Values hamming_window(Node& node) {
 Values range_node(Node& node) {
   // Half precision is counted in float32 anyway.
   require(node.opset < 27 || is_float(element_type(node.integer("stash_type", 1))), "stash_type must be a float type");
+  if (node.graph.sizes(node.input(0)) || node.graph.sizes(node.input(1))) {
+    const Shape start = node.sizes(0), limit = node.sizes(1);
+    require(start.size() == 1 && limit.size() == 1, "the start, the limit and the step must be scalars");
+    return {size_range(node.graph, node.input(0).type, start[0], limit[0], node.constant_integer(2))};
+  }
   return {range(node.graph, node.constant(0), node.constant(1), node.constant(2), DType::f64)};
 }
 

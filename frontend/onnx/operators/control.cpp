@@ -130,7 +130,7 @@ Values scan_node(Node& node) {
     const Values results = node.run_subgraph(body, carried);
     carried = part(results, 0, states);
     for (size_t k = 0; k < scans.size(); ++k) scans[k].push_back(results[states + k]);
-    watch.end_trip([&](int64_t most) { return std::min(most, length(0) - step - 1); });
+    watch.end_trip([&](int64_t most) { return std::min<int64_t>(most, length(0) - step - 1); });
   }
   const Axes output_axes = list("scan_output_axes", scans.size());
   const std::vector<int64_t> prepended = list("scan_output_directions", scans.size());
@@ -197,7 +197,7 @@ Values split_to_sequence(Node& node) {
   const Tensor& x = node.input(0);
   const int axis = resolve_axis(node.integer("axis", 0), x.rank());
   const bool drops_axis = !node.flag("keepdims", true) && !node.has_input(1);
-  Shape sizes = node.has_input(1) ? node.constant_integers(1) : Shape{1};
+  Shape sizes = node.has_input(1) ? node.sizes(1) : Shape{1};
   if (!node.has_input(1) || node.input(1).rank() == 0) {
     const int64_t size = sizes[0];
     require(size > 0 && x.shape[axis] / size <= most_steps, "cannot split {} into parts of {}", x.shape[axis], size);

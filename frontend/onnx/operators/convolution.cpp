@@ -43,7 +43,7 @@ Window padded_window(Node& node, const Tensor& x, const Shape& kernel) {
 }
 
 Shape kernel_of(Node& node, const Tensor& weights) {
-  return node.integers("kernel_shape", part(weights.shape, std::min(2, weights.rank()), weights.rank()));
+  return node.integers("kernel_shape", Shape(part(weights.shape, std::min(2, weights.rank()), weights.rank())));
 }
 
 Values with_bias(Node& node, const Tensor& result) {
@@ -69,7 +69,7 @@ Values conv_transpose_node(Node& node) {
       window.pad_evenly(axis, std::max<int64_t>(excess, 0), auto_pad(node) != "SAME_UPPER");
       window.after[axis] += std::min<int64_t>(excess, 0);
     }
-    window.after[axis] -= extra[axis];
+    window.after[axis] += -extra[axis];
   }
   return with_bias(node, conv_transpose(node.graph, x, node.input(1), window, node.integer("group", 1)));
 }

@@ -92,7 +92,7 @@ Values shrink(Node& node) {
 }
 
 Values prelu(Node& node) {
-  require_broadcasts_to(node.input(1), node.input(0).shape, "the slope");
+  require_broadcasts_to(node.graph, node.input(1), node.input(0).shape, "the slope");
   return two(node, "prelu", [](const Expr& x, const Expr& slope) { return select(below(x, 0), x * slope, x); });
 }
 

@@ -16,12 +16,12 @@ using namespace ops;
 
 /// A scale or zero point, with a vector laid along the axis that has `later_axes` after it.
 Tensor aligned(Graph& graph, const Tensor& values, int later_axes) {
-  if (element_count(values.shape) == 1) return reshape(graph, values, {});
+  if (size_of(values.shape) == 1) return reshape(graph, values, {});
   return values.rank() == 1 ? reshape(graph, values, joined(values.shape, Shape(std::max(0, later_axes), 1))) : values;
 }
 
 Tensor less_zero_point(Graph& graph, const Tensor& x, const Tensor& zero) {
-  require_broadcasts_to(zero, x.shape, "the zero point");
+  require_broadcasts_to(graph, zero, x.shape, "the zero point");
   const Tensor wide = convert(graph, x, DType::i32);
   return binary(graph, Op::sub, wide, convert(graph, zero, DType::i32));
 }
@@ -46,8 +46,8 @@ Tensor integer_conv(Node& node, int x_zero, int weights, int weights_zero) {
 
 /// Turns int32 sums, whose operands have the scales a and b, into a quantised result.
 Tensor requantize(Graph& graph, const Tensor& sums, const Tensor& a, const Tensor& b, const Quantization& result) {
-  for (const Tensor& values : {a, b, result.scale}) require_broadcasts_to(values, sums.shape, "a scale");
-  require_broadcasts_to(result.zero, sums.shape, "the result's zero point");
+  for (const Tensor& values : {a, b, result.scale}) require_broadcasts_to(graph, values, sums.shape, "a scale");
+  require_broadcasts_to(graph, result.zero, sums.shape, "the result's zero point");
   const Tensor factor = map_all(graph, "", {a, b, result.scale}, [](const Elements& e) { return e[0] * e[1] / e[2]; });
   return map_all(graph, "quantize", {sums, factor, result.zero}, [](const Elements& e) {
     return quantised(e[2].type(), cast(e[1].type(), e[0]) * e[1], cast(e[1].type(), e[2]));
@@ -56,7 +56,7 @@ Tensor requantize(Graph& graph, const Tensor& sums, const Tensor& a, const Tenso
 
 /// Turns them into floats, in the steps that a model of standard operators takes: Cast, and Mul by a × b.
 Tensor rescale(Graph& graph, const Tensor& sums, const Tensor& a, const Tensor& b) {
-  for (const Tensor& values : {a, b}) require_broadcasts_to(values, sums.shape, "a scale");
+  for (const Tensor& values : {a, b}) require_broadcasts_to(graph, values, sums.shape, "a scale");
   const Tensor factor = binary(graph, Op::mul, a, b);
   return binary(graph, Op::mul, convert(graph, sums, factor.type), factor);
 }

@@ -26,10 +26,9 @@ Axes softmax_axes(Node& node) {
 Values hardmax(Node& node) {
   const Tensor& x = node.input(0);
   const Axes axes = softmax_axes(node);
-  const Shape rows{element_count(part(x.shape, 0, axes.front())),
-                   element_count(part(x.shape, axes.front(), axes.back() + 1)),
-                   element_count(part(x.shape, axes.back() + 1, x.rank()))};
-  if (element_count(rows) == 0) return {x};
+  const Shape rows{size_of(part(x.shape, 0, axes.front())), size_of(part(x.shape, axes.front(), axes.back() + 1)),
+                   size_of(part(x.shape, axes.back() + 1, x.rank()))};
+  if (is_empty(rows)) return {x};
   const Tensor best = find_extreme(node.graph, reshape(node.graph, x, rows), 1, Reducer::argmax, false, false);
   const Tensor marks = node.graph.compute("hardmax", rows, [&](const Indices& i) {
     return cast(x.type, equal(load(best, {i[0], i[2]}), index_value(i[1])));

@@ -94,7 +94,7 @@ Tensor zero_point(Node& node, int position, DType stored) {
 }
 
 Tensor single_value(Node& node, const Tensor& values, std::string_view role) {
-  require(element_count(values.shape) == 1, "{} must be one value, but its shape is {}", role, to_string(values.shape));
+  require(size_of(values.shape) == 1, "{} must be one value, but its shape is {}", role, to_string(values.shape));
   return reshape(node.graph, values, {});
 }
 

@@ -74,7 +74,7 @@ Values recurrent_node(Node& node, Cell cell) {
   const int64_t rows = gate_count(cell) * size;
   const auto activations = read_activations(node, cell, directions);
 
-  node.expansion.add(directions * std::min(x.shape[0], most_steps));  // Each step counts as a node.
+  node.expansion.add(directions * std::min<int64_t>(x.shape[0], most_steps));  // Each step counts as a node.
 
   std::vector<Tensor> steps;
   std::vector<Tensor> hidden;

@@ -131,9 +131,7 @@ ResizeOptions resize_options(Node& node, bool crops) {
 Values resize_node(Node& node) {
   if (node.opset < 11) return upsample(node);
   const Tensor& x = node.input(0);
-  const auto given = [&](int position) {
-    return node.has_input(position) && element_count(node.input(position).shape) > 0;
-  };
+  const auto given = [&](int position) { return node.has_input(position) && !is_empty(node.input(position).shape); };
   const Axes axes = resolve_axes(node.integers("axes", axis_range(0, x.rank())), x.rank());
   const std::string_view policy = node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   const std::string_view mode = node.choice(

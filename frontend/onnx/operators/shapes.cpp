@@ -16,12 +16,12 @@ Values shape_of(Node& node) {
   const auto place = [&](int64_t axis) { return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank); };
   const int64_t start = place(node.integer("start", 0));
   const int64_t end = std::max(start, place(node.integer("end", rank)));
-  return {integer_table(node.graph, {end - start}, part(shape, start, end))};
+  return {node.graph.size_list({end - start}, part(shape, start, end))};
 }
 
 Values reshape_node(Node& node) {
   const Tensor& x = node.input(0);
-  Shape shape = node.constant_integers(1);
+  Shape shape = node.sizes(1);
   const bool zero_copies = !node.flag("allowzero");
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 0 && zero_copies) shape[axis] = x.shape[resolve_axis(axis, x.rank())];
@@ -33,8 +33,7 @@ Values flatten_node(Node& node) {
   const Tensor& x = node.input(0);
   const int64_t given = node.integer("axis", 1);
   const int axis = given == x.rank() ? x.rank() : resolve_axis(given, x.rank());
-  return {
-      reshape(node.graph, x, {element_count(part(x.shape, 0, axis)), element_count(part(x.shape, axis, x.rank()))})};
+  return {reshape(node.graph, x, {size_of(part(x.shape, 0, axis)), size_of(part(x.shape, axis, x.rank()))})};
 }
 
 Values squeeze_node(Node& node) {
@@ -42,7 +41,7 @@ Values squeeze_node(Node& node) {
   Axes axes = node.moved_integers("axes", 1, 13).value_or(Axes());
   if (axes.empty()) {
     axes = axis_range(0, x.rank());
-    std::erase_if(axes, [&](int64_t axis) { return x.shape[axis] != 1; });
+    std::erase_if(axes, [&](int64_t axis) { return x.shape[axis] > 1 || x.shape[axis] < 1; });
   }
   return {squeeze(node.graph, x, axes)};
 }
@@ -57,10 +56,10 @@ Values transpose_node(Node& node) {
 }
 
 Values slice_node(Node& node) {
-  const Shape starts = node.opset < 10 ? node.integers("starts") : node.constant_integers(1);
-  const Shape ends = node.opset < 10 ? node.integers("ends") : node.constant_integers(2);
+  const Shape starts = node.opset < 10 ? Shape(node.integers("starts")) : node.sizes(1);
+  const Shape ends = node.opset < 10 ? Shape(node.integers("ends")) : node.sizes(2);
   const Axes axes = node.moved_integers("axes", 3, 10).value_or(axis_range(0, static_cast<int>(starts.size())));
-  const Shape steps = node.has_input(4) ? node.constant_integers(4) : Shape(starts.size(), 1);
+  const Shape steps = node.has_input(4) ? node.sizes(4) : Shape(starts.size(), 1);
   require(ends.size() == starts.size() && axes.size() == starts.size() && steps.size() == starts.size(),
           "starts, ends, axes and steps differ in length");
   std::vector<Slice> slices;
@@ -76,13 +75,13 @@ Values split_node(Node& node) {
   const Tensor& x = node.input(0);
   const int axis = resolve_axis(node.integer("axis", 0), x.rank());
   const int64_t count = node.output_count();
-  Shape sizes = node.moved_integers("split", 1, 13).value_or(Shape());
+  Shape sizes = node.opset >= 13 && node.has_input(1) ? node.sizes(1) : Shape(node.integers("split", {}));
   if (sizes.empty()) {
     require(node.integer("num_outputs", count) == count, "num_outputs is not the number of outputs");
-    require(node.opset >= 18 || x.shape[axis] % count == 0, "{} does not split into {} equal parts", x.shape[axis],
-            count);
-    const int64_t size = ceil_div(x.shape[axis], count);
-    for (int64_t i = 0; i < count; ++i) sizes.push_back(std::clamp<int64_t>(x.shape[axis] - i * size, 0, size));
+    require(node.opset >= 18 || node.graph.require_equal(x.shape[axis] % count, 0),
+            "{} does not split into {} equal parts", x.shape[axis], count);
+    const Extent size = ceil_div(x.shape[axis], count);
+    for (int64_t i = 0; i < count; ++i) sizes.push_back(smaller(larger(x.shape[axis] - i * size, 0), size));
   }
   require(sizes.size() == count, "there are {} sizes for {} outputs", sizes.size(), count);
   const std::vector<Tensor> parts = split(node.graph, x, axis, sizes);
@@ -91,7 +90,7 @@ Values split_node(Node& node) {
 
 Values pad_node(Node& node) {
   const Tensor& x = node.input(0);
-  const Shape pads = node.opset < 11 ? node.integers("pads") : node.constant_integers(1);
+  const Shape pads = node.opset < 11 ? Shape(node.integers("pads")) : node.sizes(1);
   const Axes axes = node.has_input(3) ? resolve_axes(node.constant_integers(3), x.rank()) : axis_range(0, x.rank());
   require(pads.size() == 2 * axes.size(), "there are {} amounts of padding for {} axes", pads.size(), axes.size());
   Shape before(x.rank());
@@ -101,7 +100,7 @@ Values pad_node(Node& node) {
     after[axes[i]] = pads[axes.size() + i];
   }
   Expr fill = real_constant(x.type, node.opset < 11 ? node.real("value", 0) : 0);
-  if (node.has_input(2) && element_count(node.input(2).shape) > 0) {
+  if (node.has_input(2) && !is_empty(node.input(2).shape)) {
     fill = broadcast_load(node.graph, reshape(node.graph, node.input(2), {}), {});
   }
   const std::string_view mode = node.choice("mode", {"constant", "edge", "reflect", "wrap"});
@@ -115,7 +114,7 @@ Values center_crop_pad(Node& node) {
   const Shape target = node.constant_integers(1);
   const Axes axes = resolve_axes(node.integers("axes", axis_range(0, x.rank())), x.rank());
   require(target.size() == axes.size(), "there are {} extents for {} axes", target.size(), axes.size());
-  element_count(target);
+  capacity_of(target);
   Shape before(x.rank());
   Shape after(x.rank());
   for (size_t i = 0; i < axes.size(); ++i) {
@@ -153,14 +152,14 @@ Values triangle(Node& node) {
 Operators shape_operators() {
   return {
       {"Shape", shape_of},
-      {"Size", [](Node& n) { return Values{integer_table(n.graph, {}, {element_count(n.input(0).shape)})}; }},
+      {"Size", [](Node& n) { return Values{n.graph.size_list({}, {size_of(n.input(0).shape)})}; }},
       {"Reshape", reshape_node, "constant shape"},
       {"Flatten", flatten_node},
       {"Squeeze", squeeze_node, "constant axes"},
       {"Unsqueeze", unsqueeze_node, "constant axes"},
       {"Transpose", transpose_node},
-      {"Expand", [](Node& n) { return Values{expand(n.graph, n.input(0), n.constant_integers(1))}; }, "constant shape"},
-      {"Tile", [](Node& n) { return Values{tile(n.graph, n.input(0), n.constant_integers(1))}; }, "constant repeats"},
+      {"Expand", [](Node& n) { return Values{expand(n.graph, n.input(0), n.sizes(1))}; }, "constant shape"},
+      {"Tile", [](Node& n) { return Values{tile(n.graph, n.input(0), n.sizes(1))}; }, "constant repeats"},
       {"Slice", slice_node, "constant bounds"},
       {"Split", split_node, "constant sizes"},
       {"Concat", [](Node& n) { return Values{concat(n.graph, n.inputs(), n.integer("axis"))}; }},

@@ -75,7 +75,7 @@ Tensor weights_of(Node& node, const Layout& layout) {
   Tensor filter = node.input(1);
   const int rank = layout.rank;
   require_rank(filter, rank, "the filter");
-  require(element_count(filter.shape) > 0, "the filter is empty");
+  require(!is_empty(filter.shape), "the filter is empty");
   if (node.definition.op.starts_with("Depthwise")) {
     filter = reshape(node.graph, filter, joined(part(filter.shape, 0, rank - 2), {1, -1}));
   }

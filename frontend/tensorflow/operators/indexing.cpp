@@ -42,7 +42,8 @@ Values strided_slice(Node& node) {
       slices.push_back({axis++, floor_mod(begins[k], extent), floor_mod(begins[k], extent) + 1});
     } else {
       const int64_t forward = steps[k] > 0 ? far_end : -far_end;
-      Slice range{axis, open_begin >> k & 1 ? -forward : begins[k], open_end >> k & 1 ? forward : ends[k], steps[k]};
+      Slice range{axis, open_begin >> k & 1 ? Extent(-forward) : begins[k],
+                  open_end >> k & 1 ? Extent(forward) : ends[k], steps[k]};
       if (range.step < 0 && range.start < -extent) range.start = range.end = 0;  // Backwards from before the start.
       slices.push_back(range);
       kept.push_back(axis++);
@@ -51,7 +52,7 @@ Values strided_slice(Node& node) {
   while (axis < x.rank()) kept.push_back(axis++);
   const Tensor sliced = slice(node.graph, x, slices);
   Shape shape;
-  for (const int source : kept) shape.push_back(source < 0 ? 1 : sliced.shape[source]);
+  for (const int source : kept) shape.push_back(source < 0 ? Extent(1) : sliced.shape[source]);
   return {reshape(node.graph, sliced, shape)};
 }
 

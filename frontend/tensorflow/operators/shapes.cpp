@@ -24,7 +24,7 @@ Values squeeze_node(Node& node) {
 Values broadcast_to(Node& node) {
   const Shape shape = node.constant_integers(1);
   element_count(shape);
-  require_broadcasts_to(node.input(0), shape, "the input");
+  require_broadcasts_to(node.graph, node.input(0), shape, "the input");
   return {expand(node.graph, node.input(0), shape)};
 }
 
@@ -53,7 +53,7 @@ Values split_by_sizes(Node& node) {
   Shape sizes = node.constant_integers(1);
   int64_t rest = extent_of(node.input(0), axis);
   for (const int64_t size : sizes) rest -= std::clamp<int64_t>(size, 0, max_elements);
-  if (const auto open = std::ranges::find(sizes, -1); open != sizes.end()) *open = rest;
+  if (const auto open = std::ranges::find(sizes, Extent(-1)); open != sizes.end()) *open = rest;
   return split_into(node, node.input(0), axis, sizes);
 }
 
@@ -92,8 +92,8 @@ Values pad_node(Node& node) {
 
 Shape block_of(Node& node) {
   const Shape block = node.constant_integers(1);
-  require(block.size() < node.input(0).shape.size() && element_count(block) > 0,
-          "the block {} does not fit the shape {}", to_string(block), to_string(node.input(0).shape));
+  require(block.size() < node.input(0).shape.size() && !is_empty(block), "the block {} does not fit the shape {}",
+          to_string(block), to_string(node.input(0).shape));
   return block;
 }
 
@@ -118,16 +118,15 @@ Values space_to_batch(Node& node) {
 Values batch_to_space(Node& node) {
   const Tensor& x = node.input(0);
   const Shape block = block_of(node), crops = pairs(node, 2, std::ssize(block));
-  require(x.shape[0] % element_count(block) == 0, "a batch of {} does not form blocks of {}", x.shape[0],
-          to_string(block));
+  require(x.shape[0] % is_empty(block), "a batch of {} does not form blocks of {}", x.shape[0], to_string(block));
   Shape shape = with(x.shape, 0, x.shape[0] / element_count(block));
   for (size_t k = 0; k < block.size(); ++k) {
     shape[k + 1] = checked_product(x.shape[k + 1], block[k]) - crops[2 * k] - crops[2 * k + 1];
   }
   if (const auto& spread = node.value(0).spread;
-      spread && spread->convolve && spread->block == block && element_count(shape) > 0) {
+      spread && spread->convolve && spread->block == block && !is_empty(shape)) {
     Shape padding = spread->padding;
-    for (size_t k = 0; k < padding.size(); ++k) padding[k] -= crops[k];
+    for (size_t k = 0; k < padding.size(); ++k) padding[k] += -crops[k];
     if (const Tensor dilated = spread->convolve(padding); dilated.shape == shape) return {dilated};
   }
   return {view(node.graph, x, shape, [&](Indices i) {
@@ -136,7 +135,7 @@ Values batch_to_space(Node& node) {
       cell.push_back((i[k + 1] + crops[2 * k]) % block[k]);
       i[k + 1] = (i[k + 1] + crops[2 * k]) / block[k];
     }
-    return with(i, 0, flatten(joined(cell, {i[0]}), joined(block, {shape[0]})));
+    return with(i, 0, ordinal(joined(cell, {i[0]}), joined(block, {shape[0]})));
   })};
 }
 

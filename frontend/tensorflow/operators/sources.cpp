@@ -65,7 +65,7 @@ Values shapes(Node& node) {
 }
 
 Values broadcast_arguments(Node& node) {
-  const Shape shape = broadcast_shapes(node.constant_integers(0), node.constant_integers(1));
+  const Shape shape = broadcast_shapes(node.graph, node.constant_integers(0), node.constant_integers(1));
   return {node.graph.constant(Array::of_integers(node.input(0).type, {std::ssize(shape)}, shape))};
 }
 

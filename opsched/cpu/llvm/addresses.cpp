@@ -22,6 +22,7 @@ void Addresses::enter(llvm::BasicBlock* from) {
 size_t Addresses::level_of(const Index& index) const {
   size_t level = 0;
   for (const Term& term : index.terms()) {
+    if (term.var.is_size()) continue;
     level = std::max(level, term.compound ? level_of(term.compound->operand) : vars_.at(term.var.id).second);
   }
   return level;
@@ -54,13 +55,40 @@ Value* Addresses::cached(const Key& key, const std::function<Value*()>& make) {
   return values[key] = value;
 }
 
+Value* Addresses::size(const Atom& atom) {
+  if (atom.kind == Atom::Kind::quotient) return index(Index(atom.left) / atom.right);
+  if (atom.kind != Atom::Kind::dimension) {
+    Value* left = index(atom.left);
+    return builder_.CreateBinaryIntrinsic(atom.kind == Atom::Kind::min ? llvm::Intrinsic::smin : llvm::Intrinsic::smax,
+                                          left, index(atom.right));
+  }
+  llvm::Type* type = builder_.getInt64Ty();
+  return builder_.CreateLoad(type, builder_.CreateConstGEP1_64(type, sizes_, atom.dimension.slot));
+}
+
 Value* Addresses::atom(const Term& term) {
+  if (term.var.is_size()) {
+    Value* total = nullptr;
+    for (const auto& [coefficient, atoms] : term.var.formula->terms) {
+      Value* product = coefficient == 1 && !atoms.empty() ? nullptr : builder_.getInt64(coefficient);
+      for (const Atom* each : atoms)
+        product = product != nullptr ? builder_.CreateMul(product, size(*each)) : size(*each);
+      total = total != nullptr ? builder_.CreateAdd(total, product) : product;
+    }
+    return total;
+  }
   if (!term.compound) return vars_.at(term.var.id).first;
   const Compound& compound = *term.compound;
+  if (compound.kind == Compound::Kind::product) {
+    Value* operand = index(compound.operand);
+    return builder_.CreateMul(operand, index(compound.divisor));
+  }
+  // This may be hoisted above the test for an empty axis, so it must not divide by zero.
+  const Extent by = larger(compound.divisor, 1);
   // Shifted by whole multiples to be non-negative, so that the cheap unsigned division is the floor.
-  const int64_t shift = std::max<int64_t>(0, ceil_div(-compound.operand.range().min, compound.divisor));
-  Value* numerator = index(compound.operand + shift * compound.divisor);
-  Value* divisor = builder_.getInt64(compound.divisor);
+  const int64_t shift = std::max<int64_t>(0, ceil_div(-compound.operand.range().min, by.least()));
+  Value* numerator = index(compound.operand + by * shift);
+  Value* divisor = index(by);
   if (compound.kind == Compound::Kind::remainder) return builder_.CreateURem(numerator, divisor);
   Value* quotient = builder_.CreateUDiv(numerator, divisor);
   return shift == 0 ? quotient : builder_.CreateSub(quotient, builder_.getInt64(shift));

@@ -21,6 +21,9 @@ class Addresses {
   void leave() { levels_.pop_back(); }
   void define(const Var& var, llvm::Value* value) { vars_[var.id] = {value, levels_.size() - 1}; }
 
+  /// The array of the dimensions' values.
+  void set_sizes(llvm::Value* sizes) { sizes_ = sizes; }
+
   llvm::Value* index(const Index& index);
   /// Whether all the conditions hold in lane 0.
   llvm::Value* test(const std::vector<Condition>& conditions);
@@ -60,8 +63,10 @@ class Addresses {
   llvm::Value* at_level(size_t level, const std::function<llvm::Value*()>& make);
   llvm::Value* cached(const Key& key, const std::function<llvm::Value*()>& make);
   llvm::Value* atom(const Term& term);
+  llvm::Value* size(const Atom& atom);
 
   llvm::IRBuilder<>& builder_;
+  llvm::Value* sizes_ = nullptr;
   std::deque<Level> levels_;
   std::unordered_map<int64_t, std::pair<llvm::Value*, size_t>> vars_;
 };

@@ -35,6 +35,7 @@ class PhaseTranslator {
     values_.resize(phase.value_count);
     types_.resize(phase.value_count);
     for (const Buffer& buffer : program_.buffers) bases_.push_back(base_of(buffer));
+    if (program_.sizes >= 0) addresses_.set_sizes(bases_[program_.sizes]);
     status_ = stack_slot(builder_.getInt32Ty());
     builder_.CreateStore(builder_.getInt32(runtime::kernel_ok), status_);
     Value* begin = function_.getArg(3);

@@ -43,6 +43,11 @@ void BlockBuilder::loop(const Var& var, const Index& count, const Body& body) {
   block_.push_back({For{var, count, std::move(inner)}});
 }
 
+void BlockBuilder::repeat(const Extent& count, const std::function<void(const Index&)>& body) {
+  const Var var = fresh_var(count);
+  branch({{count - 1, count.most(), 0}}, [&] { loop(var, count, [&] { body(var); }); });
+}
+
 void BlockBuilder::branch(std::vector<Condition> conditions, const Body& then, const Body& otherwise) {
   if (!simplify(conditions, 1)) return otherwise ? scope(otherwise) : void();
   if (conditions.empty()) return scope(then);
@@ -58,6 +63,11 @@ Index BlockBuilder::clamp(const Index& value, int64_t largest) {
   const Var var = fresh_var(largest + 1);
   if (largest > 0) block_.push_back({Clamp{var, value}});
   return var;
+}
+
+Index BlockBuilder::least(const Index& a, const Index& b) {
+  const Range gap = (a - b).range();
+  return gap.max <= 0 ? a : gap.min >= 0 ? b : a - clamp(a - b, gap.max);
 }
 
 Index BlockBuilder::check(const Value& value, int64_t extent) {

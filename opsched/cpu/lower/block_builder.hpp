@@ -32,12 +32,15 @@ class BlockBuilder {
 
   /// Runs `body` once with the loop's index. A loop of one trip is no loop.
   void loop(const Var& var, const Index& count, const Body& body);
+  /// The same for a count that may vary, or be 0.
+  void repeat(const Extent& count, const std::function<void(const Index&)>& body);
   /// Inside `then`, the conditions are known to hold.
   void branch(std::vector<Condition> conditions, const Body& then, const Body& otherwise = {});
   /// Values made inside are not reused after it, which keeps them from crowding the registers.
   void scope(const Body& body);
   /// `value` limited to [0, largest].
   Index clamp(const Index& value, int64_t largest);
+  Index least(const Index& a, const Index& b);
   /// An int64 that must lie in [0, extent), as an index.
   Index check(const Value& value, int64_t extent);
 

@@ -30,6 +30,8 @@ std::optional<std::pair<Index, int64_t>> split_lanes(const Index& index, const V
   return std::pair{*stride == 0 ? index : index - Index(lane) * *stride, *stride};
 }
 
+Condition up_to_last_lane(const Point& point) { return {*point.last_lane, point.lane.extent, -1}; }
+
 }  // namespace
 
 Point Point::with(const Var& var, const Index& value) const {
@@ -156,8 +158,8 @@ Value Evaluator::index_value(const Index& index, const Point& point) {
 }
 
 Value Evaluator::active_lanes(const Point& point) {
-  if (point.lane.extent == lanes_) return boolean(true);
-  const Condition active{0, point.lane.extent, 1};
+  if (point.lane.extent == lanes_ && !point.last_lane) return boolean(true);
+  const Condition active = point.last_lane ? up_to_last_lane(point) : Condition{0, point.lane.extent, 1};
   return builder_.pure({.kind = Kind::test, .type = DType::boolean, .lanes = lanes_, .access = {.guards = {active}}});
 }
 
@@ -191,10 +193,13 @@ std::optional<Access> Evaluator::locate(const Tensor& tensor, const Indices& ind
     // First try the index in terms of the stage's axes. In terms of the loops it would seem to overshoot at every tail.
     if (indices[d].within(tensor.shape[d])) continue;
     const std::optional<Index> index = resolve(indices[d], point);
-    if (index && index->within(tensor.shape[d])) continue;
-    const std::optional<Condition> guard = index ? condition(*index, tensor.shape[d], point) : std::nullopt;
-    if (!guard) return std::nullopt;
-    access.guards.push_back(*guard);
+    if (!index) return std::nullopt;
+    for (const RangeTest& test : range_tests(*index, tensor.shape[d])) {
+      if (test.index.within(test.extent)) continue;
+      const std::optional<Condition> guard = condition(test.index, test.extent, point);
+      if (!guard) return std::nullopt;
+      access.guards.push_back(*guard);
+    }
   }
   const std::optional<Index> address = resolve(position, point);
   const auto parts = address ? split_lanes(*address - origin, point.lane) : std::nullopt;
@@ -202,6 +207,7 @@ std::optional<Access> Evaluator::locate(const Tensor& tensor, const Indices& ind
   std::tie(access.address, access.lane_stride) = *parts;
   if (access.lane_stride != 0 || std::ranges::any_of(access.guards, &Condition::lane_stride)) {
     access.active_lanes = static_cast<int>(point.lane.extent);
+    if (point.last_lane) access.guards.push_back(up_to_last_lane(point));
   }
   return access;
 }
@@ -214,7 +220,9 @@ Value Evaluator::load(const Expr& expr, const Point& point) {
   const int lanes = access->active_lanes > 1 ? lanes_ : 1;
   if (access->lane_stride == 1 && access->guards.empty()) {
     // Unused lanes may hold anything, so they are masked only where they could lie outside the buffer.
-    const int64_t size = element_count(tensor.shape);
+    // A caller's tensor ends at its count, so only the axes after the last that varies are sure to be whole.
+    const auto fixed = std::find_if(tensor.shape.rbegin(), tensor.shape.rend(), std::mem_fn(&Extent::varies)).base();
+    const int64_t size = element_count({fixed, tensor.shape.end()});
     const bool aligned = size % lanes == 0 && access->address % lanes == 0;
     if (storage_[tensor.id].has_slack || aligned || access->address.within(size - lanes + 1)) {
       access->active_lanes = lanes;
@@ -282,7 +290,8 @@ Value Evaluator::lane_by_lane(const Expr& expr, const Point& point) {
   Instruction vector{.kind = Kind::assemble, .type = expr.type(), .lanes = lanes_};
   for (int64_t lane = 0; lane < point.lane.extent; ++lane) {
     Point scalar{point.bindings};
-    for (auto& [var, value] : scalar.bindings) value = substitute(value, {{point.lane, lane}});
+    const Index used = point.last_lane ? builder_.least(lane, *point.last_lane) : lane;
+    for (auto& [var, value] : scalar.bindings) value = substitute(value, {{point.lane, used}});
     vector.args.push_back(builder_.widen(evaluate(expr, scalar), 1));
   }
   return builder_.pure(std::move(vector));

@@ -25,6 +25,7 @@ struct Storage {
 struct Point {
   Bindings bindings;
   Var lane{0, 1};
+  std::optional<Index> last_lane;  ///< At the end of an axis that varies, the lanes after this one are not used.
 
   Point with(const Var& var, const Index& value) const;
 };

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <set>
 
 #include "graph/base/error.hpp"
 #include "opsched/cpu/lower/attention_weights.hpp"
@@ -10,6 +9,7 @@
 #include "opsched/cpu/lower/matrix_tiles.hpp"
 #include "opsched/cpu/lower/pieces.hpp"
 #include "opsched/cpu/lower/tile.hpp"
+#include "opsched/cpu/lower/walk.hpp"
 
 namespace nt::cpu {
 namespace {
@@ -17,30 +17,20 @@ namespace {
 /// Rows this far apart fall into few cache sets, so scratch rows get one more line.
 constexpr int64_t conflicting_stride_bytes = 1024;
 
-/// One axis of a stage's region, and how far the loops so far have gone along it.
-struct Walk {
-  Index start;
-  Index count;               ///< Points in the region.
-  std::set<int64_t> counts;  ///< Every value that `count` may take.
-  Index offset;              ///< From the start.
-  int64_t span = 0;          ///< The most points left to the inner loops.
-  bool stepped = false;
-
-  bool always_whole(int64_t size) const {
-    return std::ranges::all_of(counts, [&](int64_t value) { return value % size == 0; });
-  }
+/// The blocks into which a parallel loop cuts its axis.
+struct Blocks {
+  Extent count;
+  int64_t span = 0;       ///< The most points in one.
+  bool are_even = false;  ///< They share the axis evenly, whatever its length. Otherwise each but the last has `span`.
 };
 
-/// How many of an interval's points can lie inside [0, extent), as its start varies. The set may hold more than occurs.
-std::set<int64_t> possible_counts(const Interval& interval, int64_t extent) {
-  int64_t step = 0;
-  for (const Term& term : interval.start.terms()) step = std::gcd(step, term.coefficient);
-  const Range range = interval.start.range();
-  std::set<int64_t> counts;
-  for (int64_t start = range.min; start <= range.max; start += std::max<int64_t>(step, 1)) {
-    counts.insert(std::max<int64_t>(std::min(start + interval.extent, extent) - std::max<int64_t>(start, 0), 0));
-  }
-  return counts;
+Blocks blocks_of(const StagePlan& stage, const Loop& loop) {
+  const Var& axis = stage.axes[loop.axis];
+  if (loop.unit == 0 || loop.step == loop.unit) return {ceil_div(axis.count(), loop.step), loop.step};
+  const int64_t parts = ceil_div(axis.typical(), loop.step);
+  const int64_t span =
+      std::min(block_stretch * loop.step, ceil_div(ceil_div(axis.extent, loop.unit), parts) * loop.unit);
+  return {smaller(ceil_div(axis.count(), loop.unit), ceil_div(axis.count(), parts * span) * parts), span, true};
 }
 
 class Lowering {
@@ -58,6 +48,7 @@ class Lowering {
       program_.buffers.push_back({stage.name, stage.tensor.type, Buffer::Home::output, std::ssize(plan_.operands)});
       storage_.push_back({.strides = strides_of(stage.tensor.shape)});
     }
+    program_.sizes = plan_.sizes_operand();
     for (int s = 0; s < std::ssize(plan_.stages); ++s) {
       if (!plan_.stages[s].place) lower_phase(s);
     }
@@ -65,7 +56,7 @@ class Lowering {
   }
 
  private:
-  void allocate(const Tensor& tensor, const Shape& shape, Buffer::Home home, int64_t& used) {
+  void allocate(const Tensor& tensor, const std::vector<int64_t>& shape, Buffer::Home home, int64_t& used) {
     const int64_t bytes = byte_size(tensor.type);
     Storage& storage = storage_[tensor.id];
     int64_t size = 1;
@@ -86,13 +77,13 @@ class Lowering {
   void lower_phase(int s) {
     const StagePlan& stage = plan_.stages[s];
     if (&stage != &plan_.stages.back()) {
-      allocate(stage.tensor, stage.tensor.shape, Buffer::Home::workspace, program_.workspace_bytes);
+      allocate(stage.tensor, capacities(stage.tensor.shape), Buffer::Home::workspace, program_.workspace_bytes);
     }
     Shape trips;
     for (const Loop& loop : stage.loops) {
-      if (loop.parallel) trips.push_back(ceil_div(stage.axes[loop.axis].extent, loop.step));
+      if (loop.parallel) trips.push_back(blocks_of(stage, loop).count);
     }
-    const Var item = fresh_var(element_count(trips));
+    const Var item = fresh_var(size_of(trips));
     builder_ = {};
     parallel_ = unflatten(item, trips);
     scratch_used_ = 0;
@@ -106,15 +97,8 @@ class Lowering {
     std::vector<Walk> walks;
     std::vector<Condition> not_empty;
     for (size_t a = 0; a < box.size(); ++a) {
-      const int64_t extent = plan_.stages[s].axes[a].extent;
-      const auto& [start, size] = box[a];
-      Walk walk{start, size, possible_counts(box[a], extent), 0, size};
-      if (start.range().min < 0) walk.start = builder_.clamp(start, extent);
-      if (walk.counts != std::set{size}) {
-        walk.count = builder_.clamp(builder_.clamp(start + size, extent) - walk.start, size);
-      }
-      if (walk.counts.erase(0) > 0) not_empty.push_back({walk.count - 1, size, 0});
-      walks.push_back(std::move(walk));
+      const Walk& walk = walks.emplace_back(walk_over(builder_, plan_.stages[s].axes[a], box[a]));
+      if (walk.may_be_empty) not_empty.push_back({walk.count - 1, walk.span, 0});
     }
     builder_.branch(not_empty, [&] { lower_loops(s, 0, walks, {}); });
   }
@@ -126,13 +110,16 @@ class Lowering {
       if (!producer.place || producer.place->stage != host || producer.place->depth != depth) continue;
       if (boxes.empty()) {
         Box here;
-        for (const Walk& walk : walks) here.push_back({walk.start + walk.offset, walk.span});
+        for (const Walk& walk : walks) here.push_back(walk.rest());
         boxes = required_boxes(plan_, host, here);
       }
-      Shape shape;
+      std::vector<int64_t> shape;
       for (const Interval& interval : boxes[s]) {
         storage_[producer.tensor.id].origin.push_back(interval.start);
         shape.push_back(interval.extent);
+      }
+      if (!shape.empty() && producer.axes.back().varies()) {
+        shape.back() = round_up(shape.back(), runtime::buffer_alignment / byte_size(producer.tensor.type));
       }
       allocate(producer.tensor, shape, Buffer::Home::scratch, scratch_used_);
       lower_region(s, boxes[s]);
@@ -146,6 +133,22 @@ class Lowering {
 
     const Loop& loop = stage.loops[depth];
     Walk& walk = walks[loop.axis];
+    const auto body = [&] { lower_loops(s, depth + 1, walks, loops); };
+    if (const Blocks blocks = loop.parallel ? blocks_of(stage, loop) : Blocks(); blocks.are_even) {
+      const Extent units = ceil_div(stage.axes[loop.axis].count(), loop.unit);
+      const Index block = builder_.clamp(parallel_[depth], blocks.count.most() - 1);
+      const auto start_of = [&](const Index& number) {
+        return builder_.clamp(number * units / blocks.count, units.most()) * loop.unit;
+      };
+      const Index start = start_of(block);
+      walk.count = builder_.clamp(builder_.least(start_of(block + 1), walk.count) - start, blocks.span);
+      walk.start = start;
+      walk.span = blocks.span;
+      walk.usual = loop.step;
+      walk.grain = std::gcd(walk.grain, loop.unit);
+      walk.stepped = true;
+      return body();
+    }
     Var var = fresh_var(ceil_div(walk.span, loop.step));
     ensure(var.extent == 1 || !walk.stepped || walk.span % loop.step == 0, "a loop's step does not divide the last");
     Index count = var.extent;
@@ -159,9 +162,9 @@ class Lowering {
       walk.offset = walk.offset + Index(var) * loop.step;
       walk.span = loop.step;
       walk.stepped = true;
-      loops.push_back({var, loop.axis});
+      loops.push_back({var, loop.axis, ceil_div(walk.usual, loop.step)});
+      walk.usual = std::min(walk.usual, loop.step);
     }
-    const auto body = [&] { lower_loops(s, depth + 1, walks, loops); };
     loop.parallel ? body() : builder_.loop(var, count, body);
   }
 
@@ -181,21 +184,12 @@ class Lowering {
     }
     const Walk& walk = walks[tile.size()];
     ensure(walk.span <= stage.tile[tile.size()], "an axis has no loop that steps by its tile");
-    std::set<int64_t, std::greater<>> sizes;
-    for (const int64_t count : walk.counts) {
-      if (count >= walk.span) sizes.insert(walk.span);
-      if (count % walk.span != 0) sizes.insert(count % walk.span);
-    }
-    const std::function<void(decltype(sizes)::iterator)> choose = [&](auto size) {
-      const bool fixed_tail = *size < walk.span && walk.count.is_constant();
+    const int lanes = std::ssize(tile) == stage.vector_axis ? stage.lanes : 1;
+    for_each_tile_size(builder_, walk, lanes, [&](const Interval& part) {
       Box inner = tile;
-      inner.push_back({walk.start + (fixed_tail ? walk.count - *size : walk.offset), *size});
-      const auto body = [&] { lower_tiles(stage, walks, inner, loops); };
-      if (std::next(size) == sizes.end()) return body();
-      const Condition fits{walk.count - walk.offset - *size, *walk.counts.rbegin(), 0};
-      builder_.branch({fits}, body, [&] { choose(std::next(size)); });
-    };
-    if (!sizes.empty()) choose(sizes.begin());
+      inner.push_back(part);
+      lower_tiles(stage, walks, inner, loops);
+    });
   }
 
   const Plan& plan_;
@@ -212,7 +206,10 @@ Program lower(const Plan& plan) { return Lowering(with_flushed_attention_weights
 
 runtime::KernelInfo kernel_info(const Program& program, const std::string& symbol) {
   runtime::KernelInfo info{symbol, {}, program.workspace_bytes, program.scratch_bytes};
-  for (const Phase& phase : program.phases) info.phase_items.push_back(phase.item.extent);
+  for (const Phase& phase : program.phases) {
+    info.phase_items.push_back(phase.item.extent);
+    if (program.sizes >= 0) info.phase_counts.push_back(to_formula(phase.item.count()));
+  }
   return info;
 }
 

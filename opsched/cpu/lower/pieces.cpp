@@ -39,6 +39,7 @@ void for_piece_of_tile(BlockBuilder& builder, const StagePlan& stage, const Box&
   size_t axis = 0;
   std::vector<int64_t> cuts;
   for (size_t a = 0; a < tile.size() && !tests.empty(); ++a) {
+    if (stage.axes[a].varies() || tile[a].last) continue;
     if (tile[a].extent == stage.axes[a].extent) continue;  // Its choices are made at compile time.
     if (std::vector<int64_t> found = cuts_of(tests, stage.axes[a]); found.size() > cuts.size()) {
       cuts = std::move(found);

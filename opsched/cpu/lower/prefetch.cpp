@@ -18,9 +18,9 @@ struct Turn {
   Index number;
   int64_t count = 1;
 
-  void widen(const Var& outer) {
-    number = number + Index(outer) * count;
-    count *= outer.extent;
+  void widen(const TileLoop& outer) {
+    number = number + Index(outer.var) * count;
+    count *= outer.trips;
   }
 };
 
@@ -50,7 +50,7 @@ void prefetch_weights(const TileContext& tile, const Expr& reduction, const Expr
   const bool whole_panel = tile.stage.prefetch == Prefetch::next_panel;
   for (const TileLoop& loop : std::views::reverse(tile.loops)) {
     if (!whole_panel || first->address.uses(loop.var)) break;
-    turn.widen(loop.var);
+    turn.widen(loop);
   }
   const int64_t streams = tile.stage.weight_streams;
   const Index start_of_run = first->address + (whole_panel ? panel : ahead_bytes / byte_size(tensor.type)) / streams;
@@ -72,7 +72,7 @@ void prefetch_next_rows(const TileContext& tile, const Tensor& tensor, const Ind
       return step > 0 ? prefetch_share(tile, tensor, address + step, step, turn) : void();
     }
     address = substitute(address, {{loop.var, 0}});
-    turn.widen(loop.var);
+    turn.widen(loop);
   }
 }
 
@@ -106,7 +106,7 @@ void prefetch(const TileContext& tile, const Expr& reduction, const Point& corne
   }
   if (!tile.stage.prefetch_rows) return;
   // The next tile's window overlaps this one's, so only its last line needs fetching.
-  if (reduction->axes.size() > 1) start.bindings[corner.bindings.size()].second = reduction->axes[0].extent - 1;
+  if (reduction->axes.size() > 1) start.bindings[corner.bindings.size()].second = reduction->axes[0].count() - 1;
   for (const Expr& load : find_all(tile.stage.body, Op::load)) {
     prefetch_next_rows(tile, load->tensor, load->indices, start, turn);
   }

@@ -117,6 +117,7 @@ struct Phase {
 struct Program {
   std::vector<Buffer> buffers;
   std::vector<Phase> phases;
+  int sizes = -1;  ///< The buffer of the dimensions' values, from which size variables get theirs.
   int64_t workspace_bytes = 0;
   int64_t scratch_bytes = 0;
   bool uses_tile_registers = false;

@@ -44,7 +44,7 @@ class ReductionLowering {
     unrolled_from_ = axes_.size();
     for (unroll_ = is_block() ? block_unroll : tile_.stage.reduction_unroll; !across_lanes_ && unrolled_from_ > 0;
          --unrolled_from_) {
-      if (axes_[unrolled_from_ - 1].extent > unroll_) break;
+      if (axes_[unrolled_from_ - 1].extent > unroll_ || axes_[unrolled_from_ - 1].varies()) break;
       unroll_ /= axes_[unrolled_from_ - 1].extent;
     }
     plan_runs();
@@ -117,7 +117,7 @@ class ReductionLowering {
   Expr identity() const { return identity_of(reduction_->reducer, term_.type()); }
 
   int64_t terms_from(size_t level) const {
-    return element_count(extents_of({axes_.begin() + static_cast<int64_t>(level), axes_.end()}));
+    return capacity_of(extents_of({axes_.begin() + static_cast<int64_t>(level), axes_.end()}));
   }
 
   /// There are about as many runs as steps in a run, which keeps both sums short.
@@ -132,19 +132,17 @@ class ReductionLowering {
   }
 
   /// The loop of one level, whose trips each take `steps` along its axis.
-  void loop(size_t level, int64_t trips, int64_t steps, const std::function<void(const Index&)>& body) {
-    const auto plain = [&](const Index& first, int64_t count) {
-      const Var var = fresh_var(count);
-      if (count > 0) builder_.loop(var, count, [&] { body(first + var); });
+  void loop(size_t level, const Extent& trips, int64_t steps, const std::function<void(const Index&)>& body) {
+    const auto plain = [&](const Index& first, const Extent& count) {
+      builder_.repeat(count, [&](const Index& trip) { body(first + trip); });
     };
     if (finished_runs_.empty() || level != run_level_ || trips == 0) return plain(0, trips);
-    const int64_t length = std::clamp<int64_t>(run_terms_ / (steps * terms_from(level + 1)), 1, trips);
-    const Var run = fresh_var(trips / length);
-    builder_.loop(run, run.extent, [&] {
-      plain(Index(run) * length, length);
+    const int64_t length = std::clamp<int64_t>(run_terms_ / (steps * terms_from(level + 1)), 1, trips.most());
+    builder_.repeat(trips / length, [&](const Index& run) {
+      plain(run * length, length);
       finish_run();
     });
-    plain(run.extent * length, trips % length);
+    plain(trips / length * length, trips % length);
   }
 
   void finish_run() {
@@ -186,7 +184,9 @@ class ReductionLowering {
         bool shared = !first.uses(points_[0].lane) && !first.uses(tile_.stage.group);
         for (size_t p = 1; shared && p < points_.size(); ++p)
           shared = substitute(index, at(p, outer).bindings) == first;
-        if (shared) borders.push_back({first, load->tensor.shape[d], 0});
+        if (!shared) continue;
+        for (const RangeTest& test : range_tests(first, load->tensor.shape[d]))
+          borders.push_back({test.index, test.extent, 0});
       }
     }
     return borders;
@@ -201,23 +201,30 @@ class ReductionLowering {
       const auto body = [&](const Index& trip) {
         Indices inner = outer;
         inner.push_back(trip);
-        builder_.branch(shared_borders(inner), [&] { nest(inner, iteration * axis.extent + trip); });
+        builder_.branch(shared_borders(inner), [&] { nest(inner, iteration * axis.typical() + trip); });
       };
-      if (!peels_taps(tile_.stage, reduction_, axis)) return loop(level, axis.extent, 1, body);
+      if (!peels_taps(tile_.stage, reduction_, axis)) return loop(level, axis.count(), 1, body);
       for (int64_t tap = 0; tap < axis.extent; ++tap) body(tap);
       return;
     }
     const int64_t stride = unroll_ * (across_lanes_ ? tile_.stage.lanes : 1);
-    const int64_t trips = axis.extent / stride;
+    const Extent trips = axis.count() / stride;
     loop(level, trips, stride, [&](const Index& trip) {
       Indices inner = outer;
       inner.push_back(trip * stride);
-      const int64_t iterations = element_count(extents_of({axes_.begin(), axes_.begin() + std::ssize(outer)})) * trips;
-      if (!is_block()) prefetch(tile_, reduction_, points_[0], iteration * trips + trip, iterations);
+      const int64_t usual = std::max<int64_t>(trips.typical(), 1);
+      const int64_t iterations = typical_count(extents_of({axes_.begin(), axes_.begin() + std::ssize(outer)})) * usual;
+      if (!is_block()) prefetch(tile_, reduction_, points_[0], iteration * usual + trip, iterations);
       const auto steps = [&] { straight(outer, inner.back(), stride); };
       builder_.branch(stride == 1 ? shared_borders(inner) : std::vector<Condition>{}, steps);
     });
-    if (axis.extent % stride != 0) straight(outer, trips * stride, axis.extent % stride);
+    const Extent first = trips * stride, rest = axis.count() - first;
+    if (!rest.varies()) return rest == 0 ? void() : straight(outer, first, rest);
+    const int64_t lanes = across_lanes_ ? tile_.stage.lanes : 1;
+    builder_.repeat(ceil_div(rest, lanes), [&](const Index& step) {
+      if (!across_lanes_) return straight(outer, step + first, 1);
+      straight_across_lanes(outer, step * lanes + first, lanes, builder_.clamp(rest - 1 - step * lanes, lanes - 1));
+    });
   }
 
   /// Emits straight code for the axes that `outer` has no value for. Unless `count` is 0, the first of them takes only
@@ -269,7 +276,8 @@ class ReductionLowering {
     }
   }
 
-  void straight_across_lanes(const Indices& outer, const Index& first, int64_t count) {
+  void straight_across_lanes(const Indices& outer, const Index& first, int64_t count,
+                             const std::optional<Index>& last_lane = {}) {
     const int lanes = tile_.stage.lanes;
     for (int64_t done = 0; done < count; done += lanes) {
       const Var lane = fresh_var(std::min<int64_t>(lanes, count - done));
@@ -279,6 +287,7 @@ class ReductionLowering {
         for (size_t p = 0; p < points_.size(); ++p) {
           Point point = at(p, step);
           point.lane = lane;
+          point.last_lane = last_lane;
           accumulate(accumulators_[p], done / lanes, point, step);
         }
       });
@@ -312,7 +321,7 @@ class ReductionLowering {
     // The position moves when the extreme does, and stays once that is NaN.
     const Value moved = evaluator_.operate(
         Op::bit_and, {evaluator_.operate(Op::ne, {next, total}), evaluator_.operate(Op::eq, {total, total})});
-    const Value position = evaluator_.index_value(flatten(step, extents_of(axes_)), point);
+    const Value position = evaluator_.index_value(ordinal(step, extents_of(axes_)), point);
     assign(own.back(), evaluator_.select(moved, position, read(own.back())));
   }
 

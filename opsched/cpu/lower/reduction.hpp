@@ -9,6 +9,7 @@ namespace nt::cpu {
 struct TileLoop {
   Var var;
   int axis = 0;
+  int64_t trips = 1;  ///< In a typical run.
 };
 
 struct TileContext {

@@ -34,6 +34,7 @@ std::vector<Point> points_of(const StagePlan& stage, const Box& tile) {
       for (int64_t offset = 0; offset < tile[axis].extent; offset += step) {
         Point& next = wider.emplace_back(point);
         next.lane = offset + step <= tile[axis].extent ? whole : partial;
+        if (axis == stage.vector_axis && tile[axis].last) next.last_lane = *tile[axis].last - tile[axis].start;
         next.bindings[axis].second = tile[axis].start + offset + next.lane;
       }
     }

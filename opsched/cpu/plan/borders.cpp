@@ -27,7 +27,7 @@ std::vector<PaddedWindow> padded_windows(const StagePlan& stage, const Expr& red
       const auto taps = std::find_if(reduction->axes.begin(), reduction->axes.end() - 1, moves_it);
       if (index.within(load->tensor.shape[d]) || index.terms().size() != 2) continue;
       if (axis == stage.axes.end() || taps == reduction->axes.end() - 1) continue;
-      windows.push_back({*axis, *taps, stage.tile[axis - stage.axes.begin()], index, load->tensor.shape[d]});
+      windows.push_back({*axis, *taps, stage.tile[axis - stage.axes.begin()], index, load->tensor.shape[d].capacity()});
     }
   }
   return windows;

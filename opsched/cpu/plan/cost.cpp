@@ -42,7 +42,7 @@ constexpr double item_cycles = 150;    ///< To take a work item and set up its a
 constexpr double thread_jitter = 0.03;
 
 struct StageCost {
-  Shape region;
+  std::vector<int64_t> region;
   double repeats = 1;  ///< How often the region is computed.
   int phase = 0;       ///< The stage whose loops it runs in.
   InstructionCounts instructions;
@@ -207,6 +207,7 @@ std::vector<float> stage_features(const StagePlan& stage, const StageCost& cost,
 }  // namespace
 
 PlanCost estimate_cost(const Plan& plan, const Target& target, int threads) {
+  if (plan.sizes_operand() >= 0) return estimate_cost(plan.at_typical_sizes(), target, threads);
   std::vector<StageCost> costs(plan.stages.size());
   double scratch_bytes = 0;
   for (int s = static_cast<int>(costs.size()) - 1; s >= 0; --s) {

@@ -262,7 +262,7 @@ class Counter {
 
 class TileCost {
  public:
-  TileCost(const StagePlan& stage, const Shape& size, const Target& target)
+  TileCost(const StagePlan& stage, const std::vector<int64_t>& size, const Target& target)
       : stage_(stage), size_(size), target_(target) {}
 
   double registers(AxisSet axes) const { return product(axes, stage_.lanes); }
@@ -321,12 +321,12 @@ class TileCost {
   }
 
   const StagePlan& stage_;
-  const Shape& size_;
+  const std::vector<int64_t>& size_;
   const Target& target_;
 };
 
 /// Tiles are loaded while others are multiplied, so the slower of the two sets the pace.
-InstructionCounts count_tile_instructions(const StagePlan& stage, const Shape& region) {
+InstructionCounts count_tile_instructions(const StagePlan& stage, const std::vector<int64_t>& region) {
   constexpr double tile_product_cycles = 16, tile_load_cycles = 12, tile_store_cycles = 16;
   const auto tiles = [](int64_t extent) { return static_cast<double>(extent) / tile_rows; };
   const double rows = tiles(std::min(stage.tile[0], region[0])), columns = tiles(std::min(stage.tile[1], region[1]));
@@ -345,7 +345,7 @@ InstructionCounts count_tile_instructions(const StagePlan& stage, const Shape& r
 
 }  // namespace
 
-InstructionCounts count_instructions(const Plan& plan, const StagePlan& stage, const Shape& region,
+InstructionCounts count_instructions(const Plan& plan, const StagePlan& stage, const std::vector<int64_t>& region,
                                      const Target& target) {
   if (stage.dot && stage.dot->takes_tiles()) return count_tile_instructions(stage, region);
   Counter counter(stage, stage.vector_axis < 0 ? std::nullopt : std::optional(stage.axes[stage.vector_axis]),
@@ -354,7 +354,7 @@ InstructionCounts count_instructions(const Plan& plan, const StagePlan& stage, c
   const Tally tally = counter.run(stage.body);
 
   // Each size of tile with how often it occurs, the full one first.
-  std::vector<std::pair<Shape, double>> variants{{{}, 1}};
+  std::vector<std::pair<std::vector<int64_t>, double>> variants{{{}, 1}};
   for (size_t a = 0; a < region.size(); ++a) {
     const int64_t tile = std::min(stage.tile[a], region[a]);
     const int64_t whole_tiles = region[a] / tile;

@@ -19,7 +19,7 @@ struct InstructionCounts {
 };
 
 /// `region` is the extent computed along each axis.
-InstructionCounts count_instructions(const Plan& plan, const StagePlan& stage, const Shape& region,
+InstructionCounts count_instructions(const Plan& plan, const StagePlan& stage, const std::vector<int64_t>& region,
                                      const Target& target);
 
 }  // namespace nt::cpu

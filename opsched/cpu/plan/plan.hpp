@@ -12,6 +12,9 @@ struct Loop {
   int axis = 0;
   int64_t step = 1;       ///< A multiple of the step of any later loop over the axis, and of its tile.
   bool parallel = false;  ///< Parallel loops come first, and only in stages that have no place.
+  /// For a parallel loop over an axis that varies. Unless this is 0, `step` holds only at the typical size: a run cuts
+  /// the axis into about as many blocks, each a multiple of this and all of nearly one size.
+  int64_t unit = 0;
 };
 
 /// The numbers are those of the knob `prefetch`, which logs store.

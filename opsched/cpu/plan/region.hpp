@@ -11,6 +11,7 @@ namespace nt::cpu {
 struct Interval {
   Index start;
   int64_t extent = 1;
+  std::optional<Index> last;  ///< Where sizes vary, the interval may end early: it has no point after this one.
 };
 
 /// An interval for each axis of a stage.

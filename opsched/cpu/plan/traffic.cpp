@@ -9,7 +9,7 @@ namespace nt::cpu {
 namespace {
 
 /// How many values an index takes while each axis runs over its span, and every other variable over all its range.
-double reach(const Index& index, const std::vector<Var>& axes, const Shape& spans) {
+double reach(const Index& index, const std::vector<Var>& axes, const std::vector<int64_t>& spans) {
   double width = 1;
   double combinations = 1;
   for (const Term& term : index.terms()) {
@@ -29,10 +29,10 @@ double reach(const Index& index, const std::vector<Var>& axes, const Shape& span
 
 }  // namespace
 
-Footprints::Footprints(const StagePlan& stage, const Shape& region) {
-  std::vector<Shape> spans{region};
+Footprints::Footprints(const StagePlan& stage, const std::vector<int64_t>& region) {
+  std::vector<std::vector<int64_t>> spans{region};
   for (const Loop& loop : stage.loops) {
-    Shape inner = spans.back();
+    std::vector<int64_t> inner = spans.back();
     inner[loop.axis] = std::min(loop.step, inner[loop.axis]);
     trips_.push_back(static_cast<double>(spans.back()[loop.axis]) / static_cast<double>(inner[loop.axis]));
     spans.push_back(std::move(inner));

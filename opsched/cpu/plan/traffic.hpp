@@ -13,7 +13,7 @@ constexpr double line_bytes = 64;
 class Footprints {
  public:
   /// `region` is the extent computed along each axis.
-  Footprints(const StagePlan& stage, const Shape& region);
+  Footprints(const StagePlan& stage, const std::vector<int64_t>& region);
 
   /// Bytes touched inside the first `depth` loops.
   double total(size_t depth) const;

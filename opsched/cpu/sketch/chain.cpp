@@ -90,7 +90,7 @@ class ChainSketch final : public Sketch {
             add_blocks(tiled, row_parts, is_last ? knobs.at("column_parts") : 1, BlockOrder::batch_first);
         if (const auto* refusal = std::get_if<Refusal>(&depth)) return *refusal;
       } else if (!tilings_[s]) {
-        if (apart) add_parallel_loops(tiled.stage, ceil_div(element_count(tiled.stage.tensor.shape), row_parts));
+        if (apart) add_parallel_loops(tiled.stage, ceil_div(typical_count(extents_of(tiled.stage.axes)), row_parts));
         add_tile_loops(tiled.stage);
       }
       const size_t first_inside = apart ? plan.stages.size() : 0;
@@ -115,7 +115,9 @@ class ChainSketch final : public Sketch {
     const auto shares_columns = [&](const Expr& load) {
       return plan.stage_of(load->tensor) >= 0 && uses(load, columns);
     };
-    if (step >= columns.extent || std::ranges::none_of(find_all(last.body, Op::load), shares_columns)) return false;
+    if (step >= columns.extent || columns.varies() ||
+        std::ranges::none_of(find_all(last.body, Op::load), shares_columns))
+      return false;
     return std::ranges::any_of(plan.stages, [&](const StagePlan& stage) {
       return stage.vector_axis >= 0 && has_reduction(stage.body) && step % stage.tile[stage.vector_axis] != 0;
     });

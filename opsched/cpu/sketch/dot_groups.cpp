@@ -40,6 +40,7 @@ bool pad_to_groups(PlainStage& stage, int64_t group) {
   if (const auto best = std::find_if(axes.rbegin(), axes.rend(), is_contiguous); best != axes.rend()) {
     std::rotate(best.base() - 1, best.base(), axes.end());
   }
+  if (axes.back().varies()) return false;
   if (const int64_t more = floor_mod(-axes.back().extent, group); more > 0) {
     if (!vanishes_beyond(term, axes.back(), more)) return false;
     const Var shorter = std::exchange(axes.back(), fresh_var(axes.back().extent + more));
@@ -52,7 +53,7 @@ bool pad_to_groups(PlainStage& stage, int64_t group) {
 std::optional<Dot> prepare_groups(PlainStage& stage, const Target& target) {
   const Expr sum = reductions_in(stage.body).back();
   const std::optional<Dot> dot = choose_dot(sum, target);
-  const bool is_worth_it = dot && !has_lookup(sum) && element_count(extents_of(sum->axes)) > dot->group;
+  const bool is_worth_it = dot && !has_lookup(sum) && capacity_of(extents_of(sum->axes)) > dot->group;
   return is_worth_it && pad_to_groups(stage, dot->group) ? dot : std::nullopt;
 }
 

@@ -15,7 +15,7 @@ class GenericSketch final : public Sketch {
       split_axes(stage);
       // The workspace's rows may be padded, so only the task's own operands are known to be contiguous.
       if (base_.stages.size() == 1) join_contiguous_axes(stage);
-      most_points_ = std::max(most_points_, element_count(stage.tensor.shape));
+      most_points_ = std::max(most_points_, typical_count(extents_of(stage.axes)));
     }
   }
 
@@ -33,7 +33,7 @@ class GenericSketch final : public Sketch {
     for (StagePlan& stage : plan.stages) {
       vectorize(stage, target_, knobs.at("vectors"));
       stage.reduction_unroll = knobs.at("unroll");
-      add_parallel_loops(stage, ceil_div(element_count(stage.tensor.shape), knobs.at("parts")));
+      add_parallel_loops(stage, ceil_div(typical_count(extents_of(stage.axes)), knobs.at("parts")));
       add_tile_loops(stage);
     }
     return plan;

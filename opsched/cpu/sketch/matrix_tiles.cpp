@@ -37,7 +37,7 @@ class MatrixTilesSketch final : public Sketch {
   }
 
   std::variant<Plan, Refusal> plan(const Knobs& knobs) const override {
-    const Shape tile{knobs.at("rows") * tile_rows, knobs.at("columns") * tile_rows};
+    const std::vector<int64_t> tile{knobs.at("rows") * tile_rows, knobs.at("columns") * tile_rows};
     const Shape parts{knobs.at("row_parts"), knobs.at("column_parts")};
     StagePlan out = base_.stages[0];
     const Contraction sum = *find_contraction(out.axes, out.body);
@@ -70,7 +70,7 @@ class MatrixTilesSketch final : public Sketch {
     out.tile = {epilogue_rows, tile[1]};
     for (const int axis : {0, 1}) {
       if (has_spare_parts(out.axes[axis].extent, tile[axis], parts[axis])) return Refusal{spare_parts};
-      out.loops.push_back({axis, block_step(out.axes[axis].extent, tile[axis], parts[axis]), true});
+      out.loops.push_back(blocks_along(out, axis, tile[axis], parts[axis]));
     }
     copy.place = Place{2, static_cast<int>(out.loops.size())};
     const int inner = static_cast<int>(knobs.at("columns_inner"));
@@ -97,7 +97,7 @@ std::shared_ptr<const Sketch> matrix_tiles_sketch(const Task& task, const Target
   PlainStage& stage = plan.stages[0];
   const Expr written = sole_reduction(stage.body);
   const std::optional<Dot> dot = written ? choose_matrix_dot(written, target) : std::nullopt;
-  if (!dot || task.stages.size() > 2) return nullptr;
+  if (!dot || task.stages.size() > 2 || varies(task)) return nullptr;
   // An element-wise stage before the product, which may make the data narrow, is computed while that is copied.
   const Stage& producer = task.stages[0];
   stage.body = rewrite(stage.body, [&](const Expr& node) {

@@ -66,7 +66,7 @@ void deal_into_streams(StagePlan& stage, Operand& operand, Var whole) {
 std::pair<Stage, Expr> copy_operand(int id, const Expr& original, const std::vector<Var>& order) {
   const std::vector<Var> vars = used_vars(original, order);
   const Tensor& source = original->tensor;
-  if (element_count(extents_of(vars)) <= element_count(source.shape)) {
+  if (capacity_of(extents_of(vars)) <= capacity_of(source.shape)) {
     const Stage copy =
         make_stage(id, extents_of(vars), [&](const Indices& at) { return substitute(original, bind_vars(vars, at)); });
     return {copy, load(copy.tensor, to_indices(vars))};
@@ -78,13 +78,13 @@ std::pair<Stage, Expr> copy_operand(int id, const Expr& original, const std::vec
   Shape shape;
   Indices indices;
   for (const int d : dimensions) {
-    const Range range = original->indices[d].range();
-    shape.push_back(range.max - range.min + 1);
-    indices.push_back(original->indices[d] - range.min);
+    const Index& index = original->indices[d];
+    shape.push_back(larger(index.highest() - index.lowest() + 1, 0));
+    indices.push_back(index - index.lowest());
   }
   const Stage copy = make_stage(id, shape, [&](const Indices& at) {
     Indices from(at.size());
-    for (size_t i = 0; i < at.size(); ++i) from[dimensions[i]] = at[i] + original->indices[dimensions[i]].range().min;
+    for (size_t i = 0; i < at.size(); ++i) from[dimensions[i]] = at[i] + original->indices[dimensions[i]].lowest();
     return load(source, from, original->args[0]);
   });
   return {copy, load(copy.tensor, indices)};

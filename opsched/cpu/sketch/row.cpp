@@ -22,7 +22,7 @@ class RowSketch final : public Sketch {
   }
 
   SketchSpace space() const override {
-    const int64_t extent = rows_.empty() ? 1 : base_.stages.back().axes[rows_.back()].extent;
+    const int64_t extent = rows_.empty() ? 1 : base_.stages.back().axes[rows_.back()].typical();
     return {"row", 1, {{"parts", part_counts(extent), "rows"}, {"rows", {1, 2, 4, 8}, "rows"}, {"vectors", {1, 2, 4}}}};
   }
 
@@ -43,7 +43,7 @@ class RowSketch final : public Sketch {
     if (!rows_.empty()) {
       const int a = rows_.back();
       const int64_t step = a == root.vector_axis ? root.tile[a] : round_up(knobs.at("rows"), root.tile[a]);
-      root.loops.back().step = block_step(root.axes[a].extent, step, knobs.at("parts"));
+      root.loops.back() = blocks_along(root, a, step, knobs.at("parts"));
       root.loops.push_back({a, step});
     }
     const int depth = static_cast<int>(root.loops.size());
@@ -64,7 +64,7 @@ class RowSketch final : public Sketch {
     for (int s = 0; s < root; ++s) {
       int64_t points = extent;
       for (const Interval& interval : boxes[s]) points *= interval.extent;
-      if (points > element_count(base_.stages[s].tensor.shape)) return false;
+      if (points > capacity_of(base_.stages[s].tensor.shape)) return false;
     }
     return true;
   }

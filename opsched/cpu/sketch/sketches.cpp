@@ -39,8 +39,9 @@ std::vector<int64_t> part_counts(int64_t extent) {
   return values;
 }
 
-int64_t block_step(int64_t extent, int64_t tile, int64_t parts) {
-  return ceil_div(ceil_div(extent, tile), parts) * tile;
+Loop blocks_along(const StagePlan& stage, int axis, int64_t unit, int64_t parts) {
+  const Var& var = stage.axes[axis];
+  return {axis, ceil_div(ceil_div(var.typical(), unit), parts) * unit, true, var.varies() ? unit : 0};
 }
 
 }  // namespace nt::cpu

@@ -23,8 +23,8 @@ std::shared_ptr<const Sketch> generic_sketch(const Task& task, const Target& tar
 std::vector<int64_t> every_count(int64_t most);
 /// Numbers of parts to cut `extent` into: powers of two and the steps between, and its divisors.
 std::vector<int64_t> part_counts(int64_t extent);
-/// The step that cuts `extent` into at most `parts` blocks of whole tiles.
-int64_t block_step(int64_t extent, int64_t tile, int64_t parts);
+/// The parallel loop that cuts an axis into about so many blocks, each a multiple of `unit`.
+Loop blocks_along(const StagePlan& stage, int axis, int64_t unit, int64_t parts);
 /// Whether fewer parts would surely give the same blocks. Such schedules are refused, to keep them out of searches.
 bool has_spare_parts(int64_t extent, int64_t tile, int64_t parts);
 inline const std::string spare_parts = "there are far more parts than tiles";

@@ -50,8 +50,8 @@ std::variant<int, Refusal> add_blocks(Tiled& tiled, int64_t row_parts, int64_t c
   for (const int axis : tiled.batch) loops.push_back({axis, 1, true});
   for (const auto& [axis, parts] : {std::pair(tiled.blocked, row_parts), std::pair(stage.vector_axis, column_parts)}) {
     if (axis < 0) continue;
-    if (has_spare_parts(stage.axes[axis].extent, stage.tile[axis], parts)) return Refusal{spare_parts};
-    const Loop block{axis, block_step(stage.axes[axis].extent, stage.tile[axis], parts), true};
+    if (has_spare_parts(stage.axes[axis].typical(), stage.tile[axis], parts)) return Refusal{spare_parts};
+    const Loop block = blocks_along(stage, axis, stage.tile[axis], parts);
     const bool first = order == (axis == stage.vector_axis ? BlockOrder::columns_first : BlockOrder::rows_first);
     loops.insert(first ? loops.begin() : loops.end(), block);
   }
@@ -67,7 +67,7 @@ Tiling::Form Tiling::find_parts(const PlainPlan& plan, const PlainStage& stage, 
     if (std::ranges::count(loads, load) == 0 || plan.stage_of(load->tensor) >= 0 || has_lookup(load)) return 1.0;
     if (can_pack(plan, stage, load)) return std::numeric_limits<double>::infinity();
     double reads = 1;
-    for (const Var& axis : stage.axes) reads *= uses(load, axis) ? 1 : static_cast<double>(axis.extent);
+    for (const Var& axis : stage.axes) reads *= uses(load, axis) ? 1 : static_cast<double>(axis.typical());
     return reads;
   };
   Form form{stage, reduction, choose_vector_axis(stage, target, reuse)};
@@ -84,6 +84,8 @@ Tiling::Form Tiling::find_parts(const PlainPlan& plan, const PlainStage& stage, 
   std::ranges::stable_partition(others, shares);
   if (!others.empty()) form.rows = others[0];
   if (others.size() > 1 && shares(others[1]) == shares(others[0])) form.lines = others[1];
+  // Threads share out the lines, so those must be several.
+  if (form.lines >= 0 && form.extent(form.lines) == 1) form.lines = -1;
   return form;
 }
 
@@ -94,7 +96,7 @@ std::optional<Tiling> Tiling::match(const PlainPlan& plan, const PlainStage& sta
   if (form.columns < 0) return std::nullopt;
   Tiling tiling;
   tiling.target_ = target;
-  tiling.lanes_ = lanes_for(stage, form.extent(form.columns), target);
+  tiling.lanes_ = lanes_for(stage, stage.axes[form.columns].extent, target);
   tiling.has_blocks_ = has_reduction(form.reduction->args[0]);
   tiling.forms_.push_back(form);
   const std::vector<Expr> loads = find_all(form.reduction, Op::load);
@@ -133,10 +135,10 @@ bool Tiling::has_inner_batch() const {
   return false;
 }
 
-Shape Tiling::steps() const {
-  Shape extents = extents_of(forms_[0].reduction->axes);
+std::vector<int64_t> Tiling::steps() const {
+  std::vector<int64_t> extents = Resizer::typical()(extents_of(forms_[0].reduction->axes));
   if (dot_ && !has_blocks_) extents.back() /= dot_->group;
-  if (extents.back() == 1) extents.pop_back();
+  if (extents.back() == 1 && !forms_[0].reduction->axes.back().varies()) extents.pop_back();
   return extents;
 }
 
@@ -153,7 +155,7 @@ bool Tiling::can_deal_weights() const {
 
 /// Small powers of two, and the counts that unroll the innermost axes whole.
 std::vector<int64_t> Tiling::unroll_counts() const {
-  const Shape extents = steps();
+  const std::vector<int64_t> extents = steps();
   std::vector<int64_t> counts{1};
   if (has_blocks_) return counts;  // One block is a long enough trip.
   if (extents.back() >= long_axis) counts = {1, 2, 4};
@@ -171,8 +173,9 @@ std::vector<Knob> Tiling::knobs() const {
   const Form& flattest = forms_.back();
   std::vector<int64_t> flat = every_count(std::ssize(forms_));
   for (int64_t& value : flat) --value;
-  const Shape reduced = steps();
-  const bool can_split = !has_blocks_ && reduced.size() == flattest.reduction->axes.size();
+  const std::vector<int64_t> reduced = steps();
+  const bool can_split =
+      !has_blocks_ && reduced.size() == flattest.reduction->axes.size() && !flattest.reduction->axes.back().varies();
   std::vector<int64_t> depth_parts =
       every_count(can_split ? std::min(element_count(reduced) / shallowest_part, long_axis) : 1);
   std::erase_if(depth_parts, [&](int64_t parts) { return parts > 1 && reduced.back() % (parts * long_axis) != 0; });
@@ -254,7 +257,7 @@ std::variant<Tiled, Refusal> Tiling::apply(const Knobs& knobs, std::vector<Opera
   stage.weight_streams = streams;
   stage.prefetch_rows = knobs.value_or("stream", 0) != 0;
   for (int a = 0; a < std::ssize(stage.axes); ++a) {
-    if (a != form.columns && a != form.rows && a != form.lines && form.extent(a) > 1) tiled.batch.push_back(a);
+    if (a != form.columns && a != form.rows && a != form.lines && stage.axes[a].extent > 1) tiled.batch.push_back(a);
   }
   std::vector<int> order{form.lines, form.rows};
   order.insert(knobs.value_or("columns_inner", 0) != 0 ? order.end() : order.begin(), form.columns);

@@ -49,12 +49,13 @@ class Tiling {
     int rows = -1;
     int lines = -1;  ///< An axis outside the rows that shares the same operands, such as an image's height.
 
-    int64_t extent(int axis) const { return axis < 0 ? 1 : stage.axes[axis].extent; }
+    /// At the typical sizes.
+    int64_t extent(int axis) const { return axis < 0 ? 1 : stage.axes[axis].typical(); }
   };
 
   static Form find_parts(const PlainPlan& plan, const PlainStage& stage, const Target& target);
   /// The extents of the outer reduction's axes, counted in steps: a dot product's group is one.
-  Shape steps() const;
+  std::vector<int64_t> steps() const;
   bool can_deal_weights() const;
   std::vector<int64_t> unroll_counts() const;
   void lay_out_operands(StagePlan& stage, const Knobs& knobs, std::vector<Operand>& operands, int first_id,

@@ -31,7 +31,7 @@ int choose_vector_axis(const PlainStage& stage, const Target& target, const std:
   visit(stage.body, [&](const Expr& node) {
     if (node->op == Op::load) loads.emplace_back(node, 1);
     if (node->op != Op::reduce) return true;
-    const auto steps = static_cast<double>(element_count(extents_of(node->axes)));
+    const auto steps = static_cast<double>(typical_count(extents_of(node->axes)));
     for (const Expr& load : find_all(node, Op::load)) loads.emplace_back(load, steps);
     runs += steps;
     return false;
@@ -48,7 +48,7 @@ int choose_vector_axis(const PlainStage& stage, const Target& target, const std:
       cost += times * (plain_load_cost +
                        (is_vector_friendly(load, axis) ? 0 : gathered_lane_cost * lanes / (reuse ? reuse(load) : 1)));
     }
-    cost *= static_cast<double>(ceil_div(axis.extent, lanes)) / static_cast<double>(axis.extent);
+    cost *= static_cast<double>(ceil_div(axis.typical(), lanes)) / static_cast<double>(axis.typical());
     if (best < 0 || cost <= least) std::tie(best, least) = std::pair(a, cost);
   }
   return best;
@@ -87,13 +87,15 @@ void add_tile_loops(StagePlan& stage) {
 }
 
 void add_parallel_loops(StagePlan& stage, int64_t grain) {
-  int64_t inner = element_count(extents_of(stage.axes));
-  for (int a = 0; a < std::ssize(stage.axes) && inner > grain; ++a) {
-    const int64_t extent = stage.axes[a].extent;
-    inner /= extent;
-    const int64_t step = round_up(std::max<int64_t>(grain / inner, 1), stage.tile[a]);
-    if (step < extent) stage.loops.push_back({a, step, true});
-    inner *= std::min(step, extent);
+  int64_t inner = typical_count(extents_of(stage.axes));
+  for (int a = 0; a < std::ssize(stage.axes); ++a) {
+    const Var& axis = stage.axes[a];
+    const int64_t extent = axis.typical();
+    const int64_t step =
+        round_up(inner <= grain ? extent : std::max<int64_t>(grain / (inner / extent), 1), stage.tile[a]);
+    // An axis that is short in a typical run may be long in another.
+    if (step < extent || axis.varies()) stage.loops.push_back({a, step, true, axis.varies() ? stage.tile[a] : 0});
+    inner = inner / extent * std::min(step, extent);
   }
 }
 

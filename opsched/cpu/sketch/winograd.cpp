@@ -38,7 +38,7 @@ class WinogradSketch final : public Sketch {
   SketchSpace space() const override {
     std::vector<int64_t> sizes;
     for (const auto& [size, algorithm] : algorithms_) sizes.push_back(size);
-    const int64_t tiles = algorithms_.begin()->second.tiles();
+    const int64_t tiles = algorithms_.begin()->second.tiles().typical();
     const int64_t vectors = ceil_div(columns_, lanes_);
     return {"winograd",
             1,
@@ -59,8 +59,9 @@ class WinogradSketch final : public Sketch {
     if (groups_ > 1) guesses[0]["panels"] = 4;
     for (const auto& [size, algorithm] : algorithms_) {
       for (const int64_t vectors : {2, 3, 4}) {
-        const int64_t tiles = ceil_div(algorithm.tiles(), (target_.vector_registers - 1) / vectors - 1);
-        guesses.push_back({{"size", size}, {"rows", ceil_div(algorithm.tiles(), tiles)}, {"vectors", vectors}});
+        const int64_t tiles = ceil_div(algorithm.tiles().typical(), (target_.vector_registers - 1) / vectors - 1);
+        guesses.push_back(
+            {{"size", size}, {"rows", ceil_div(algorithm.tiles().typical(), tiles)}, {"vectors", vectors}});
       }
     }
     guesses.push_back({{"row_parts", 8}, {"column_parts", 1}, {"transform_first", 0}});
@@ -70,7 +71,7 @@ class WinogradSketch final : public Sketch {
 
   std::variant<Plan, Refusal> plan(const Knobs& knobs) const override {
     const WinogradAlgorithm& algorithm = algorithms_.at(knobs.at("size"));
-    const int64_t rows = std::min(knobs.at("rows"), algorithm.tiles());
+    const int64_t rows = std::min(knobs.at("rows"), algorithm.tiles().typical());
     const int64_t vectors = knobs.at("vectors");
     const int64_t width = vectors * lanes_;
     const int64_t panels = knobs.at("panels");
@@ -83,7 +84,7 @@ class WinogradSketch final : public Sketch {
     if ((rows + 1) * vectors + 1 > target_.vector_registers) {
       return Refusal{fmt::format("a tile of {} by {} vectors does not fit the registers", rows, vectors)};
     }
-    if (has_spare_parts(algorithm.tiles(), rows, knobs.at("row_parts")) ||
+    if (has_spare_parts(algorithm.tiles().typical(), rows, knobs.at("row_parts")) ||
         has_spare_parts(columns_, bundle, knobs.at("column_parts"))) {
       return Refusal{spare_parts};
     }
@@ -114,8 +115,8 @@ class WinogradSketch final : public Sketch {
     product.weight_streams = knobs.at("weight_streams");
     Operand& weights = plan.operands[weights_];
     deal_into_streams(product, weights, weights.packing->stages.back().axes.rbegin()[1]);
-    output.loops = {{tiles, block_step(algorithm.tiles(), rows, knobs.at("row_parts")), true},
-                    {channels, block_step(columns_, bundle, knobs.at("column_parts")), true},
+    output.loops = {blocks_along(output, tiles, rows, knobs.at("row_parts")),
+                    blocks_along(output, channels, bundle, knobs.at("column_parts")),
                     {channels, bundle}};
     product.place = Place{output_stage, 3};
     // With few tiles, the threads divide the weights between them. Each then needs all tiles, so those are transformed

@@ -60,6 +60,7 @@ struct TrialSpec {
   std::vector<Recipe> inputs;
   int32_t output_type = NETTUNE_FLOAT32;
   int64_t output_count = 0;
+  Layout output_layout;
   KernelRef candidate;
   /// If there are samples, the candidate is the default schedule, and must give the `expected` bytes at these
   /// positions. Otherwise it must give what `reference` gives, and is timed in turns with `incumbent`.

@@ -114,6 +114,18 @@ Mismatch compare_integers(const std::byte* actual_bytes, const std::byte* expect
   return summarise(found, actual, expected, count);
 }
 
+/// Visits each run of elements that lie side by side: where it starts among them all and in the buffer, and its length.
+template <typename Visit>
+void for_each_run(const Layout& layout, int64_t count, const Visit& visit) {
+  const int64_t length = layout.strides.back() == 1 ? layout.shape.back() : 1;
+  for (int64_t dense = 0; dense < count; dense += length) {
+    int64_t stored = layout.offset, rest = dense;
+    for (size_t d = layout.shape.size(); d-- > 0; rest /= layout.shape[d])
+      stored += rest % layout.shape[d] * layout.strides[d];
+    visit(dense, stored, length);
+  }
+}
+
 }  // namespace
 
 int element_bytes(int32_t type) {
@@ -122,7 +134,36 @@ int element_bytes(int32_t type) {
   return found->bytes;
 }
 
+int64_t Layout::span(int64_t count) const {
+  int64_t last = offset;
+  for (size_t d = 0; d < shape.size(); ++d) last += (shape[d] - 1) * strides[d];
+  return shape.empty() || count == 0 ? count : last + 1;
+}
+
+int64_t stored_bytes(const Recipe& recipe) { return recipe.layout.span(recipe.count) * element_bytes(recipe.type); }
+
+void generate_stored(const Recipe& recipe, std::byte* data) {
+  if (recipe.layout.shape.empty()) return generate(recipe, data);
+  const int width = element_bytes(recipe.type);
+  std::vector<std::byte> values(recipe.count * width);
+  generate(recipe, values.data());
+  std::fill_n(data, stored_bytes(recipe), poison_byte(recipe.type));
+  for_each_run(recipe.layout, recipe.count, [&](int64_t dense, int64_t stored, int64_t length) {
+    std::copy_n(values.data() + dense * width, length * width, data + stored * width);
+  });
+}
+
+std::vector<std::byte> gather_stored(int32_t type, const Layout& layout, int64_t count, const std::byte* data) {
+  const int width = element_bytes(type);
+  std::vector<std::byte> values(count * width);
+  for_each_run(layout, count, [&](int64_t dense, int64_t stored, int64_t length) {
+    std::copy_n(data + stored * width, length * width, values.data() + dense * width);
+  });
+  return values;
+}
+
 void generate(const Recipe& recipe, std::byte* data) {
+  if (!recipe.given.empty()) return void(std::memcpy(data, recipe.given.data(), recipe.count * sizeof(int64_t)));
   const uint64_t start = scramble(recipe.seed + 1);
   const uint64_t span = std::min<uint64_t>(recipe.most - recipe.least + 1, uint64_t{1} << 32);
   const auto bits_at = [start](int64_t i) { return scramble(start + i * 0x9e3779b97f4a7c15); };

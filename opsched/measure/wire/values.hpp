@@ -10,6 +10,15 @@
 
 namespace nt {
 
+/// Where the elements of a tensor lie in a buffer that has room for larger sizes. With no shape, they lie end to end.
+struct Layout {
+  std::vector<int64_t> shape, strides;
+  int64_t offset = 0;
+
+  /// The elements from the buffer's start to the last of the tensor's `count`.
+  int64_t span(int64_t count) const;
+};
+
 /// Each element is an integer drawn from [least, most], times 2^exponent. With so few digits every float type holds
 /// the values, and most sums of their products are exact in any order.
 struct Recipe {
@@ -20,10 +29,18 @@ struct Recipe {
   int64_t most = 0;
   int exponent = 0;  ///< Only for floats, like `either_sign`.
   bool either_sign = false;
+  Layout layout;
+  std::vector<int64_t> given;  ///< Unless it is empty: the values themselves, as int64.
 };
 
 int element_bytes(int32_t type);
+/// Writes the values end to end.
 void generate(const Recipe& recipe, std::byte* data);
+int64_t stored_bytes(const Recipe& recipe);
+/// Writes them as a kernel reads them, with poison in the gaps.
+void generate_stored(const Recipe& recipe, std::byte* data);
+/// The `count` elements of a tensor, end to end.
+std::vector<std::byte> gather_stored(int32_t type, const Layout& layout, int64_t count, const std::byte* data);
 
 /// The byte that memory is filled with before a kernel writes it: NaN in floats, and an unlikely integer.
 std::byte poison_byte(int32_t type);

@@ -13,8 +13,8 @@ std::vector<void*> addresses_of(const std::vector<GuardedBuffer>& inputs, const 
 }  // namespace
 
 GuardedBuffer CpuBench::generate(const Recipe& recipe) {
-  const GuardedBuffer buffer(recipe.count * element_bytes(recipe.type));
-  nt::generate(recipe, buffer.data());
+  const GuardedBuffer buffer(stored_bytes(recipe));
+  generate_stored(recipe, buffer.data());
   return buffer;
 }
 

@@ -47,8 +47,8 @@ bool GpuBench::guards_are_intact(const Buffer& buffer) {
 }
 
 GpuBench::Buffer GpuBench::generate(const Recipe& recipe) {
-  std::vector<std::byte> values(recipe.count * element_bytes(recipe.type));
-  nt::generate(recipe, values.data());
+  std::vector<std::byte> values(stored_bytes(recipe));
+  generate_stored(recipe, values.data());
   Buffer buffer;
   poison(buffer, std::ssize(values), guard_byte);
   queue_->write(buffer.data(), values.data(), buffer.bytes);

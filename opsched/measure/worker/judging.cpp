@@ -65,6 +65,14 @@ WorkerReply reply_to(const std::function<WorkerReply()>& work) {
 
 Mismatch judge_output(const TrialSpec& trial, const std::byte* output, const std::byte* reference) {
   const bool is_default = !trial.samples.empty();
+  std::array<std::vector<std::byte>, 2> gathered;
+  if (!trial.output_layout.shape.empty()) {
+    output = (gathered[0] = gather_stored(trial.output_type, trial.output_layout, trial.output_count, output)).data();
+    if (!is_default) {
+      reference =
+          (gathered[1] = gather_stored(trial.output_type, trial.output_layout, trial.output_count, reference)).data();
+    }
+  }
   if (const int64_t position = find_poison(trial.output_type, output, trial.output_count); position >= 0) {
     throw Verdict{Status::wrong_result,
                   "value number " + std::to_string(position) + " was never written, or came from memory that was not"};

@@ -23,7 +23,9 @@ using Timer = std::function<double(int64_t repeats)>;
 /// Does a request's work, and turns what it throws into the reply.
 WorkerReply reply_to(const std::function<WorkerReply()>& work);
 
-inline int64_t output_bytes(const TrialSpec& trial) { return trial.output_count * element_bytes(trial.output_type); }
+inline int64_t output_bytes(const TrialSpec& trial) {
+  return trial.output_layout.span(trial.output_count) * element_bytes(trial.output_type);
+}
 /// Throws if part of the output was never written. A trial with samples needs no reference.
 Mismatch judge_output(const TrialSpec& trial, const std::byte* output, const std::byte* reference);
 
