@@ -66,13 +66,43 @@ nettune::TaskSummary untuned_row(int id, const WeightedTask& task) {
   return {.id = id,
           .key = task.key,
           .name = task.task.name,
-          .weight = task.weight,
+          .weight = task.weight * std::max<int64_t>(std::ssize(task.variants), 1),
           .flops = flop_count(task.task),
           .types = describe_types(task.task)};
 }
 
-nettune::TaskTable tabulate_tasks(const std::vector<WeightedTask>& tasks, const Knowledge& knowledge) {
-  nettune::TaskTable table{.estimated_ms = 0.0};
+std::vector<nettune::TypicalRun> typical_runs(const Partition& partition, const std::vector<WeightedTask>& all) {
+  std::vector<nettune::TypicalRun> runs;
+  for (const std::vector<int64_t>& sizes : partition.graph.typical_sizes) {
+    nettune::TypicalRun& run = runs.emplace_back();
+    for (const SizeRange& range : partition.graph.dimensions)
+      run.dims[range.dimension.name] = sizes[range.dimension.slot];
+  }
+  for (const Call& call : runs.empty() ? std::vector<Call>() : partition.calls) {
+    const auto task = std::ranges::find(all, partition.kernels[call.kernel].key, &WeightedTask::key);
+    ++runs[call.variant].weights[static_cast<int>(task - all.begin())];
+  }
+  return runs;
+}
+
+void add_up_latencies(nettune::TaskTable& table) {
+  const auto total_of = [&](const std::map<int, int64_t>& weights) -> std::optional<double> {
+    double total = 0;
+    for (const auto& [id, weight] : weights) {
+      if (!table.tasks[id].latency_ms) return std::nullopt;
+      total += static_cast<double>(weight) * *table.tasks[id].latency_ms;
+    }
+    return total;
+  };
+  std::map<int, int64_t> all;
+  for (const nettune::TaskSummary& task : table.tasks) all[task.id] = task.weight;
+  table.estimated_ms = total_of(all);
+  for (nettune::TypicalRun& run : table.typical) run.estimated_ms = total_of(run.weights);
+}
+
+nettune::TaskTable tabulate_tasks(const Partition& partition, const Knowledge& knowledge) {
+  const std::vector<WeightedTask>& tasks = partition.tasks;
+  nettune::TaskTable table{.typical = typical_runs(partition, tasks)};
   std::vector<int> record_threads;
   for (const WeightedTask& task : tasks) {
     nettune::TaskSummary row = untuned_row(static_cast<int>(table.tasks.size()), task);
@@ -89,10 +119,9 @@ nettune::TaskTable tabulate_tasks(const std::vector<WeightedTask>& tasks, const 
         }
       }
     }
-    if (!row.latency_ms) table.estimated_ms.reset();
-    if (table.estimated_ms) *table.estimated_ms += static_cast<double>(row.weight) * *row.latency_ms;
     table.tasks.push_back(std::move(row));
   }
+  add_up_latencies(table);
   table.warnings = log_warnings(knowledge, record_threads);
   return table;
 }

@@ -28,7 +28,11 @@ Knowledge gather_knowledge(const nettune::Network::State& network, const nettune
                            Builder& builder);
 
 /// The per-task table as the logs give it.
-nettune::TaskTable tabulate_tasks(const std::vector<WeightedTask>& tasks, const Knowledge& knowledge);
+nettune::TaskTable tabulate_tasks(const Partition& partition, const Knowledge& knowledge);
+/// The runs at a network's typical sizes, with no times yet. Ids are places in `all`, which has the network's tasks.
+std::vector<nettune::TypicalRun> typical_runs(const Partition& partition, const std::vector<WeightedTask>& all);
+/// Sets the table's estimates from its tasks' latencies.
+void add_up_latencies(nettune::TaskTable& table);
 /// What the table says of a task before anything is measured.
 nettune::TaskSummary untuned_row(int id, const WeightedTask& task);
 

@@ -43,6 +43,6 @@ nettune::TaskTable nettune::Network::tasks(const CompileOptions& options) const 
   return nt::with_public_errors([&] {
     nt::Builder builder;
     const nt::Knowledge knowledge = nt::gather_knowledge(*state_, options, builder);
-    return tabulate_tasks(state_->partition(knowledge.target).tasks, knowledge);
+    return tabulate_tasks(state_->partition(knowledge.target), knowledge);
   });
 }

@@ -40,29 +40,52 @@ bool is_clearly_slower(double tuned_ms, const std::vector<double>& speedups) {
 }
 
 NetworkTiming::NetworkTiming(const std::string& tuned, int threads, const Host& host)
-    : tuned_(make_runner(tuned, threads, host)), latest_ms_(tuned_->generate_inputs()) {}
+    : tuned_(make_runner(tuned, threads, host)), series_(tuned_->manifest().variant_count()) {
+  const runtime::Manifest& manifest = tuned_->manifest();
+  for (size_t i = 0; i < series_.size(); ++i) {
+    for (size_t d = 0; d < manifest.dimensions.size(); ++d)
+      series_[i].sizes[manifest.dimensions[d].name] = manifest.variants[i].sizes[d];
+    series_[i].latest_ms = tuned_->generate_inputs(series_[i].sizes);
+  }
+}
 
 void NetworkTiming::load_defaults(const std::string& path, const Host& host) {
   std::unique_ptr<Runner> defaults = make_runner(path, tuned_->threads(), host);
-  defaults->generate_inputs();
+  defaults->generate_inputs(series_[0].sizes);
   defaults_ = std::move(defaults);
 }
 
-void NetworkTiming::run_pair() {
-  const auto time = [&](Runner& runner) {
-    for (int run = 0; run < warming_runs(latest_ms_); ++run) runner.run({});
-    return runner.run({});
-  };
-  const bool defaults_first = defaults_ && times_.size() % 2 == 1;
-  const double before = defaults_first ? time(*defaults_) : 0;
-  latest_ms_ = times_.emplace_back(time(*tuned_));
-  if (defaults_) ratios_.push_back((defaults_first ? before : time(*defaults_)) / latest_ms_);
+double NetworkTiming::time(Runner& runner, const Series& series) const {
+  if (series_.size() > 1) runner.generate_inputs(series.sizes);
+  for (int run = 0; run < warming_runs(series.latest_ms); ++run) runner.run({});
+  return runner.run({});
 }
 
-double NetworkTiming::tuned_ms() const { return median(times_); }
+void NetworkTiming::run_pair() {
+  for (Series& series : series_) {
+    const bool defaults_first = defaults_ && series.times.size() % 2 == 1;
+    const double before = defaults_first ? time(*defaults_, series) : 0;
+    series.latest_ms = series.times.emplace_back(time(*tuned_, series));
+    if (defaults_) series.ratios.push_back((defaults_first ? before : time(*defaults_, series)) / series.latest_ms);
+  }
+}
 
-std::optional<double> NetworkTiming::default_ms() const {
-  return defaults_ ? std::optional(tuned_ms() * median(ratios_)) : std::nullopt;
+double NetworkTiming::next_pair_ms() const {
+  double ms = 0;
+  for (const Series& series : series_)
+    ms += warmed_run_ms(series.latest_ms) + (series_.size() > 1 ? series.latest_ms : 0);
+  return (defaults_ ? 2 : 1) * ms;
+}
+
+double NetworkTiming::Series::tuned_ms() const { return median(times); }
+
+std::optional<double> NetworkTiming::Series::default_ms() const {
+  return ratios.empty() ? std::nullopt : std::optional(tuned_ms() * median(ratios));
+}
+
+bool NetworkTiming::tuned_is_slower() const {
+  return defaults_ &&
+         std::ranges::any_of(series_, [](const Series& one) { return is_clearly_slower(one.tuned_ms(), one.ratios); });
 }
 
 }  // namespace nt

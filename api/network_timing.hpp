@@ -14,24 +14,37 @@ bool is_clearly_slower(double tuned_ms, const std::vector<double>& speedups);
 
 class NetworkTiming {
  public:
-  /// Loads the model file, and runs it once. Throws InputError if no valid inputs can be generated.
+  /// Loads the model file, and runs it once at each typical size. Throws InputError if no valid inputs can be
+  /// generated.
   NetworkTiming(const std::string& tuned, int threads, const Host& host);
   /// The same for the network on default schedules, before the first pair. Without it a pair has only one run.
   void load_defaults(const std::string& path, const Host& host);
 
-  /// One run of each, in the opposite order from the last time.
+  /// One run of each at every typical size, in the opposite order from the last time.
   void run_pair();
   /// About how long the next pair will take.
-  double next_pair_ms() const { return (defaults_ ? 2 : 1) * warmed_run_ms(latest_ms_); }
-  double tuned_ms() const;
-  /// The tuned time, multiplied by the median of the pairs' ratios. Other load on the host hardly changes those.
-  std::optional<double> default_ms() const;
-  bool tuned_is_slower() const { return defaults_ && is_clearly_slower(tuned_ms(), ratios_); }
+  double next_pair_ms() const;
+
+  /// The times of both networks at one size.
+  struct Series {
+    NamedSizes sizes;
+    double latest_ms = 0;  ///< Of the tuned network.
+    std::vector<double> times, ratios;
+
+    double tuned_ms() const;
+    /// The tuned time, multiplied by the median of the pairs' ratios. Other load on the host hardly changes those.
+    std::optional<double> default_ms() const;
+  };
+
+  /// One for each typical size, or just one if all sizes are fixed.
+  const std::vector<Series>& series() const { return series_; }
+  bool tuned_is_slower() const;
 
  private:
+  double time(Runner& runner, const Series& series) const;
+
   std::unique_ptr<Runner> tuned_, defaults_;
-  double latest_ms_;  ///< Of the tuned network.
-  std::vector<double> times_, ratios_;
+  std::vector<Series> series_;
 };
 
 }  // namespace nt

@@ -114,8 +114,6 @@ struct TunedNetwork {
   NetworkTiming timing;
   bool has_only_defaults = false;  ///< Then it is the network on default schedules too.
   double loading_seconds = 0;      ///< What it took to compile it and run it once.
-
-  std::optional<double> default_ms() const { return has_only_defaults ? timing.tuned_ms() : timing.default_ms(); }
 };
 
 double pair_seconds(const std::deque<TunedNetwork>& networks) {
@@ -143,6 +141,10 @@ class TuningRun {
     for (const std::string& warning : known.warnings) warn(warning);
     measurer_ = make_measurer(measurer_options());
     tasks_ = merged_tasks(networks_, measurer_->target());
+    for (const Network& network : networks_) {
+      std::ranges::copy(typical_runs(network.state().partition(measurer_->target()), tasks_),
+                        std::back_inserter(report_.table.typical));
+    }
     for (const int id : options_.tasks) check_task_id(id, tasks_);
     budget_.expect({compiling_seconds()});
     self_test(*measurer_);
@@ -234,7 +236,6 @@ class TuningRun {
 
   void tabulate() {
     nettune::TaskTable& table = report_.table;
-    table.estimated_ms = 0.0;
     for (size_t i = 0; i < tasks_.size(); ++i) {
       const WeightedTask& task = tasks_[i];
       if (i == table.tasks.size()) table.tasks.push_back(untuned_row(static_cast<int>(i), task));
@@ -244,9 +245,8 @@ class TuningRun {
       row.trials = progress.trials;
       row.failed = progress.failed;
       row.status = public_status(progress.status);
-      if (!progress.ms) table.estimated_ms.reset();
-      if (table.estimated_ms) *table.estimated_ms += static_cast<double>(task.weight) * *progress.ms;
     }
+    add_up_latencies(table);
     report_.trials = scheduler_->trials();
     report_.failed = scheduler_->failed();
     report_.seconds = elapsed();
@@ -270,10 +270,17 @@ class TuningRun {
     load_default_networks(tuned);
     if (!time_in_turns(tuned) || tuned.size() != networks_.size() || interrupted()) return;
     report_.measured_ms = report_.default_ms = 0.0;
+    auto run = report_.table.typical.begin();
     for (const TunedNetwork& one : tuned) {
-      *report_.measured_ms += one.timing.tuned_ms();
-      if (!one.default_ms()) report_.default_ms.reset();
-      if (report_.default_ms) *report_.default_ms += *one.default_ms();
+      for (const NetworkTiming::Series& series : one.timing.series()) {
+        const std::optional<double> default_ms = one.has_only_defaults ? series.tuned_ms() : series.default_ms();
+        *report_.measured_ms += series.tuned_ms();
+        if (!default_ms) report_.default_ms.reset();
+        if (report_.default_ms) *report_.default_ms += *default_ms;
+        if (series.sizes.empty()) continue;
+        run->measured_ms = series.tuned_ms();
+        (run++)->default_ms = default_ms;
+      }
     }
     if (std::ranges::any_of(tuned, &NetworkTiming::tuned_is_slower, &TunedNetwork::timing)) {
       warn(

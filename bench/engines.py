@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from c_runtime import HOST, Array, Model, zeros_like
 
@@ -32,7 +33,7 @@ class Nettune:
         self.model.close()
 
 
-def onnx_runtime(model: Path, inputs: Tensors, threads: int) -> Engine:
+def onnx_runtime_session(model: Path, threads: int) -> Any:
     """With all graph optimisations, and threads that spin during a run but not after it."""
     import onnxruntime
 
@@ -41,7 +42,11 @@ def onnx_runtime(model: Path, inputs: Tensors, threads: int) -> Engine:
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def onnx_runtime(model: Path, inputs: Tensors, threads: int) -> Engine:
+    session = onnx_runtime_session(model, threads)
     names = [output.name for output in session.get_outputs()]
     return lambda: dict(zip(names, session.run(names, inputs), strict=True))
 

@@ -38,13 +38,18 @@ def milliseconds(engine: Run) -> float:
 
 
 def compare(
-    first: Run, second: Run, seconds: float, timer: Callable[[Run], float] = milliseconds, pairs: int = FEWEST_PAIRS
+    first: Run,
+    second: Run,
+    seconds: float,
+    timer: Callable[[Run], float] = milliseconds,
+    pairs: int = FEWEST_PAIRS,
+    warm_ups: int = WARM_UP_RUNS,
 ) -> Comparison:
     """The median of the pairs' ratios, with the order swapped from each pair to the next.
 
     It goes on until both `seconds` and `pairs` are reached. `timer` gives the milliseconds of one run.
     """
-    for _ in range(WARM_UP_RUNS):
+    for _ in range(warm_ups):
         first()
         second()
     times: list[tuple[float, float]] = []

@@ -27,6 +27,7 @@ inline void to_json(nt::cli::Json& out, const Port& port) {
   if (!port.axes.empty()) out["axes"] = port.axes;
 }
 NT_PRINTED_FIELDS(Dimension, name, least, most, listed)
+NT_PRINTED_FIELDS(TypicalRun, dims, estimated_ms, measured_ms, default_ms)
 NT_PRINTED_FIELDS(TaskSummary, id, key, name, weight, flops, latency_ms, trials, failed, status, types)
 
 }  // namespace nettune

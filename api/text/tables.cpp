@@ -19,6 +19,12 @@ std::string stop_sentence(const nettune::TuneReport& report) {
   return std::string("Every task has stopped") + (converged ? "; --task-early-stop 0 goes on." : ".");
 }
 
+/// What stands between the tasks and their totals.
+std::string size_lines(const nettune::TaskTable& table) {
+  return table.typical.empty() ? ""
+                               : "\n" + size_cells(table.typical).text() + "The totals are of one run at each size.\n";
+}
+
 }  // namespace
 
 const char* status_name(nettune::TaskStatus status) {
@@ -62,6 +68,24 @@ TaskCells task_cells(const std::vector<nettune::TaskSummary>& tasks, std::option
   return cells;
 }
 
+TaskCells size_cells(const std::vector<nettune::TypicalRun>& runs) {
+  const bool is_measured =
+      std::ranges::any_of(runs, [](const nettune::TypicalRun& run) { return run.measured_ms.has_value(); });
+  TaskCells cells{"lrr", {{"Typical size", "Kernel runs", "Estimated ms"}}};
+  if (is_measured) cells = {"lrrrr", {{"Typical size", "Kernel runs", "Estimated ms", "Measured ms", "Default ms"}}};
+  for (const nettune::TypicalRun& run : runs) {
+    std::string sizes;
+    for (const auto& [name, size] : run.dims) sizes += fmt::format("{}{}={}", sizes.empty() ? "" : ", ", name, size);
+    int64_t kernels = 0;
+    for (const auto& [id, weight] : run.weights) kernels += weight;
+    Row& row = cells.rows.emplace_back(Row{sizes, grouped(kernels)});
+    for (const std::optional<double>& ms : {run.estimated_ms, run.measured_ms, run.default_ms})
+      row.push_back(ms ? fixed_ms(*ms) : "-");
+    row.resize(cells.alignment.size());
+  }
+  return cells;
+}
+
 std::string format_tasks(const nettune::TaskTable& table) {
   int64_t kernels = 0, trials = 0, failed = 0;
   double flops = 0;
@@ -71,7 +95,7 @@ std::string format_tasks(const nettune::TaskTable& table) {
     failed += task.failed;
     flops += static_cast<double>(task.weight) * task.flops;
   }
-  return task_cells(table.tasks).text() +
+  return task_cells(table.tasks).text() + size_lines(table) +
          (table.estimated_ms ? "Estimated " + format_ms(*table.estimated_ms) + ". " : "") +
          fmt::format("{}, {}, {:.3g} GFLOP. {}, {} failed.\n", counted(std::ssize(table.tasks), "task"),
                      counted(kernels, "kernel run"), flops / 1e9, counted(trials, "trial"), grouped(failed));
@@ -84,7 +108,7 @@ std::string format_tuning(const nettune::TuneReport& report) {
     times += (times.empty() ? "Measured " : ", measured ") + format_ms(*report.measured_ms);
     if (report.default_ms) times += " (default schedules: " + format_ms(*report.default_ms) + ")";
   }
-  return task_cells(report.table.tasks).text() + times + (times.empty() ? "" : ". ") +
+  return task_cells(report.table.tasks).text() + size_lines(report.table) + times + (times.empty() ? "" : ". ") +
          fmt::format("{}, {} failed, {}.\n{}", counted(report.trials, "trial"), grouped(report.failed),
                      format_duration(report.seconds), report.stop.empty() ? "" : stop_sentence(report) + "\n");
 }

@@ -19,6 +19,9 @@ struct TaskCells {
 
 /// Shares are of `network_ms` if the tasks are only a part of the network. The types are shown if any is narrow.
 TaskCells task_cells(const std::vector<nettune::TaskSummary>& tasks, std::optional<double> network_ms = {});
+/// The latency at each typical size.
+TaskCells size_cells(const std::vector<nettune::TypicalRun>& runs);
+
 /// The table with its totals, as `tasks` and `tune` print it.
 std::string format_tasks(const nettune::TaskTable& table);
 std::string format_tuning(const nettune::TuneReport& report);

@@ -48,9 +48,13 @@ std::vector<Improvement> replay(std::vector<Event> events, const std::vector<Tas
   return history;
 }
 
-Findings gather_findings(const std::vector<WeightedTask>& tasks, const Knowledge& knowledge) {
-  const nettune::TaskTable table = tabulate_tasks(tasks, knowledge);
-  Findings findings{.target = knowledge.target.name, .threads = knowledge.wanted.threads, .warnings = table.warnings};
+Findings gather_findings(const Partition& partition, const Knowledge& knowledge) {
+  const std::vector<WeightedTask>& tasks = partition.tasks;
+  const nettune::TaskTable table = tabulate_tasks(partition, knowledge);
+  Findings findings{.target = knowledge.target.name,
+                    .threads = knowledge.wanted.threads,
+                    .warnings = table.warnings,
+                    .typical = table.typical};
   std::map<Outcome, FailureCause> failures;
   std::vector<Event> events;
   for (const nettune::TaskSummary& summary : table.tasks) {
@@ -85,7 +89,7 @@ Findings write_report(const nettune::Network& network, const nettune::CompileOpt
   check_output(path, network.state(), options.logs);
   Builder builder;
   const Knowledge knowledge = gather_knowledge(network.state(), options, builder);
-  Findings findings = gather_findings(network.state().partition(knowledge.target).tasks, knowledge);
+  Findings findings = gather_findings(network.state().partition(knowledge.target), knowledge);
   runtime::ReplacingFile file(path);
   file.append(render(findings));
   file.commit();

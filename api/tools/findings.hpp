@@ -38,6 +38,7 @@ struct Findings {
   std::vector<Improvement> history;
   std::vector<FailureCause> failures;
   std::vector<std::string> warnings;
+  std::vector<nettune::TypicalRun> typical;
 };
 
 /// Gathers the findings, and writes the page that `render` makes of them. The file appears whole or not at all.

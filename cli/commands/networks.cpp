@@ -41,11 +41,9 @@ Output tasks_command(const Arguments& arguments) {
   if (arguments.json && arguments.csv) throw nettune::InputError("--json and --csv cannot both be given");
   const nettune::TaskTable table = import_network(arguments).tasks(compile_options(arguments));
   tell("warning", table.warnings);
-  const Json json{{"tasks", table.tasks},
-                  {"estimated_ms", table.estimated_ms},
-                  {"measured_ms", nullptr},
-                  {"trials", 0},
-                  {"seconds", 0.0}};
+  const Json json{{"tasks", table.tasks},   {"estimated_ms", table.estimated_ms},
+                  {"measured_ms", nullptr}, {"trials", 0},
+                  {"seconds", 0.0},         {"typical", table.typical}};
   return {json, arguments.csv ? tasks_csv(table.tasks) : format_tasks(table)};
 }
 

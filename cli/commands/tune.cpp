@@ -56,15 +56,11 @@ Output tune_command(const Arguments& arguments) {
   if (!options.output.empty() && !report.compiled) {
     tell("note", {options.output + " was not written; nettune compile builds it from the log"});
   }
-  const Json json{{"tasks", report.table.tasks},
-                  {"estimated_ms", report.table.estimated_ms},
-                  {"measured_ms", report.measured_ms},
-                  {"default_ms", report.default_ms},
-                  {"trials", report.trials},
-                  {"failed", report.failed},
-                  {"seconds", report.seconds},
-                  {"stop", report.stop},
-                  {"target", report.target}};
+  const Json json{{"tasks", report.table.tasks},       {"estimated_ms", report.table.estimated_ms},
+                  {"measured_ms", report.measured_ms}, {"default_ms", report.default_ms},
+                  {"trials", report.trials},           {"failed", report.failed},
+                  {"seconds", report.seconds},         {"stop", report.stop},
+                  {"target", report.target},           {"typical", report.table.typical}};
   return {json, format_tuning(report) + (report.compiled ? "Wrote " + options.output + ".\n" : ""),
           report.stop == "interrupted"};
 }

@@ -124,6 +124,13 @@ std::string task_table(const Findings& findings) {
   return table("tasks", cells.alignment, cells.rows);
 }
 
+std::string size_section(const Findings& findings) {
+  if (findings.typical.empty()) return "";
+  const TaskCells cells = size_cells(findings.typical);
+  return section("Typical sizes", "The other totals on this page are of one run at each of these sizes.",
+                 table("sizes", cells.alignment, cells.rows));
+}
+
 std::string failure_table(const Findings& findings) {
   constexpr size_t longest_example = 400;
   std::vector<Row> rows{{"Cause", "Trials", "Tasks", "First message"}};
@@ -153,7 +160,7 @@ std::string report_page(const nettune::Network& network, const std::string& titl
   }
   for (const std::string& warning : findings.warnings) setting += "\nWarning: " + warning;
   return std::string(head) + fmt::format("<title>Tuning of {0}</title>\n<h1>{0}</h1>\n", escaped(title)) +
-         note(setting) + figures(findings) + "<div class=\"charts\">\n" +
+         note(setting) + figures(findings) + size_section(findings) + "<div class=\"charts\">\n" +
          section("Latency against tuning time",
                  "The dashed line is the default schedules. Pauses between runs are left out.",
                  latency_chart(findings)) +

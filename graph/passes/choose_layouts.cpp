@@ -36,9 +36,13 @@ std::set<int> channel_axes(const Dataflow& flow, const Stage& stage) {
 /// The axis that walks the stage's largest operand contiguously, so that elementwise stages keep their input's layout.
 std::set<int> contiguous_axis(const Dataflow& flow, const Stage& stage) {
   std::tuple<int64_t, bool, int> best{0, false, -1};
+  const auto last =
+      std::find_if(stage.axes.rbegin(), stage.axes.rend(), [](const Var& axis) { return axis.extent > 1; });
   for (const Expr& load : find_all(stage.body, Op::load)) {
     // A constant gets the layout of its reader, unless its rows are looked up.
     if (flow.graph.is_constant(load->tensor) && !has_lookup(load)) continue;
+    // A mask that is made from positions along one axis must not get that axis last.
+    if (last != stage.axes.rend() && !uses(load, *last)) continue;
     const Index address = flatten(load->indices, load->tensor.shape);
     for (int d = 0; d < std::ssize(stage.axes); ++d) {
       if (address.stride(stage.axes[d]) != 1) continue;

@@ -51,7 +51,10 @@ bool in_lookup(const Stage& user, const Expr& load) {
 
 bool can_inline(const Stage& producer, const Stage& user, const Expr& load) {
   if (node_count(producer.body) + node_count(user.body) > largest_fused_nodes) return false;
-  if (evaluations(user, load) > static_cast<double>(capacity_of(producer.tensor.shape))) return false;
+  // A half that changes its sign and then joins a concatenation, as in a rotary embedding, is not worth a kernel.
+  const double repeats =
+      producer.body->op == Op::neg && producer.body->args[0]->op == Op::load && !has_reduction(user.body) ? 2 : 1;
+  if (evaluations(user, load) > repeats * static_cast<double>(capacity_of(producer.tensor.shape))) return false;
   bool inside = true;
   for (size_t d = 0; d < load->indices.size(); ++d) {
     inside = inside && load->indices[d].within(producer.tensor.shape[d]) && !load->indices[d].has_lookup();

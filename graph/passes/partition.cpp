@@ -24,6 +24,7 @@ constexpr auto pass_list = std::to_array<Pass>({
     {"hoist_scales", hoist_scales},
     {.name = "round_products", .run = round_products, .needs_target = true},
     {"fuse_stages", fuse_stages},
+    {"merge_equal_stages", merge_equal_stages},
     {"fold_requantising", fold_requantising},
     {"fold_affine", fold_affine},
     {"order_operands", order_operands},

@@ -50,6 +50,10 @@ void hoist_scales(Dataflow& flow);
 ///     t[i] = sum(k; x[i, k]);  y[i] = max(t[i], 0)    becomes    y[i] = max(sum(k; x[i, k]), 0)
 void fuse_stages(Dataflow& flow);
 
+/// Computes a value once where several stages compute it, as products that each quantise the same input do. A stage
+/// that repeats its values along a varying axis, as a mask often does, loses that axis.
+void merge_equal_stages(Dataflow& flow);
+
 /// Joins the scales and offsets between integers and their next quantising into one multiply-add for each integer.
 /// A result that lies within rounding of a tie may move by one step.
 ///     round((sum * s + b) / t)    becomes    round(sum * (s / t) + b / t)

@@ -43,8 +43,13 @@ nb::dict fields_of(const nettune::TaskTable& table) {
   }
   const TaskCells shown = task_cells(table.tasks);
   for (const Row& row : shown.rows) cells.append(to_texts(row));
+  nb::list typical;
+  for (const nettune::TypicalRun& run : table.typical) {
+    typical.append(nb::make_tuple(run.dims, run.weights, run.estimated_ms, run.measured_ms, run.default_ms));
+  }
   nb::dict fields;
   fields["tasks"] = tasks;
+  fields["typical"] = typical;
   fields["estimated_ms"] = nb::cast(table.estimated_ms);
   fields["warnings"] = to_texts(table.warnings);
   fields["cells"] = cells;

@@ -14,7 +14,7 @@ from ._errors import Error, Failure, FallbackWarning, InputError, TuningWarning
 from ._model import Model, Port, load
 from ._network import Network, import_model
 from ._operators import register_operator
-from ._tasks import Task, TaskTable
+from ._tasks import Task, TaskTable, TypicalRun
 from ._tuning import TuneReport, tune
 
 __version__: str = _core.version
@@ -32,6 +32,7 @@ __all__ = [
     "TaskTable",
     "TuneReport",
     "TuningWarning",
+    "TypicalRun",
     "compile",
     "import_model",
     "load",

@@ -14,7 +14,7 @@ class Task:
     key: str
     name: str
     weight: int
-    """How often it runs."""
+    """How often it runs. Where sizes vary, that is in one run at each typical size."""
     flops: float
     """Of one run."""
     latency_ms: float | None
@@ -24,6 +24,19 @@ class Task:
     status: Literal["untuned", "tuning", "converged", "exhausted", "failed"]
     types: str
     """The stored types of its largest product's factors and of its result, such as "u8*s8>u8", or just "f32"."""
+
+
+@dataclass(frozen=True)
+class TypicalRun:
+    """A run of a network whose sizes vary, at one of the sizes that it is tuned for."""
+
+    dims: dict[str, int]
+    weights: dict[int, int]
+    """How often each of its tasks runs, by id."""
+    estimated_ms: float | None
+    measured_ms: float | None
+    """Only a tuning run measures whole networks."""
+    default_ms: float | None
 
 
 class TaskTable(Sequence[Task]):
@@ -36,6 +49,8 @@ class TaskTable(Sequence[Task]):
         self._text: str = fields["text"].rstrip("\n")
         self.estimated_ms: float | None = fields["estimated_ms"]
         """The sum of weight × latency, if every task has a latency."""
+        self.typical: list[TypicalRun] = [TypicalRun(*run) for run in fields["typical"]]
+        """The latency at each typical size. It is empty if all sizes are fixed."""
 
     def __len__(self) -> int:
         return len(self._tasks)
@@ -57,5 +72,6 @@ class TaskTable(Sequence[Task]):
             return "".join(f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>' for side, cell in pairs)
 
         body = "".join(f"<tr>{row('td', cells)}</tr>" for cells in self._cells[1:])
-        totals = html.escape(" ".join(self._text.split("\n")[len(self._cells) :]))
-        return f"<table><thead><tr>{row('th', self._cells[0])}</tr></thead><tbody>{body}</tbody></table><p>{totals}</p>"
+        totals = html.escape(("\n" if self.typical else " ").join(self._text.split("\n")[len(self._cells) :]))
+        below = f"<pre>{totals}</pre>" if self.typical else f"<p>{totals}</p>"
+        return f"<table><thead><tr>{row('th', self._cells[0])}</tr></thead><tbody>{body}</tbody></table>{below}"

@@ -228,7 +228,7 @@ struct TaskSummary {
   int id = 0;
   std::string key;
   std::string name;
-  int64_t weight = 0;                ///< How often it runs.
+  int64_t weight = 0;                ///< How often it runs. Where sizes vary, that is in one run at each typical size.
   double flops = 0;                  ///< Of one run.
   std::optional<double> latency_ms;  ///< Of one run with the best schedule.
   int64_t trials = 0;
@@ -238,10 +238,19 @@ struct TaskSummary {
   std::string types;
 };
 
+/// A run of a network whose sizes vary, at one of the sizes that it is tuned for.
+struct TypicalRun {
+  std::map<std::string, int64_t> dims;
+  std::map<int, int64_t> weights;  ///< How often each of its tasks runs, by id.
+  /// As in TaskTable and TuneReport, whose times are the sums of these.
+  std::optional<double> estimated_ms, measured_ms, default_ms;
+};
+
 struct TaskTable {
   std::vector<TaskSummary> tasks;
   std::optional<double> estimated_ms;  ///< The sum of weight × latency, if every task has a latency.
   std::vector<std::string> warnings;
+  std::vector<TypicalRun> typical{};  ///< Empty if all sizes are fixed.
 };
 
 /// A network, cut into tasks. Copies share it, and may be used by one thread at a time.
