@@ -1,4 +1,7 @@
-"""Says how alike sentences are, with all-MiniLM-L6-v2: embed_sentences.py "A cat sleeps." "A kitten has a nap." ..."""
+"""Says how alike sentences are, with all-MiniLM-L6-v2: embed_sentences.py "A cat sleeps." "A kitten has a nap."
+
+It needs huggingface_hub, and tokenizers 0.23.
+"""
 
 import sys
 
@@ -8,8 +11,9 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 REPOSITORY, LONGEST = "Xenova/all-MiniLM-L6-v2", 512
-dims = {"batch_size": 1, "sequence_length": range(1, LONGEST + 1)}
-model = nettune.compile(nettune.import_model(hf_hub_download(REPOSITORY, "onnx/model.onnx"), dims=dims))
+path = hf_hub_download(REPOSITORY, "onnx/model.onnx")
+network = nettune.import_model(path, dims={"batch_size": 1, "sequence_length": range(1, LONGEST + 1)})
+model = nettune.compile(network).load()
 tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
 tokenizer.no_padding()
 tokenizer.enable_truncation(LONGEST)

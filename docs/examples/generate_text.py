@@ -1,6 +1,7 @@
 """Answers a question with a chat model: generate_text.py FOLDER "Why is the sky blue?"
 
 The folder has the model.onnx and tokenizer.json that export_decoder.py writes for SmolLM2-135M-Instruct.
+It needs tokenizers 0.23.
 """
 
 import sys
