@@ -13,6 +13,14 @@ namespace {
 /// A light stage is one that gets no register tiling. It computes this many rows or vectors at once, to hide latency.
 constexpr int64_t light_unroll = 4;
 
+/// A stage that runs apart is stored whole. The scores of an attention over a long range would take gigabytes.
+constexpr int64_t largest_varying_workspace = 64 << 20;
+
+bool needs_vast_workspace(const StagePlan& stage) {
+  return varies(stage.tensor.shape) &&
+         capacity_of(stage.tensor.shape) * byte_size(stage.tensor.type) > largest_varying_workspace;
+}
+
 std::string prefix_of(size_t stage) { return "s" + std::to_string(stage) + "."; }
 
 Knobs knobs_of(const Knobs& all, size_t stage) {
@@ -73,6 +81,9 @@ class ChainSketch final : public Sketch {
 
   std::variant<Plan, Refusal> plan(const Knobs& knobs) const override {
     const bool apart = knobs.at("apart") != 0;
+    if (apart && std::any_of(base_.stages.begin(), base_.stages.end() - 1, needs_vast_workspace)) {
+      return Refusal{"a stage's workspace would be too large at the largest sizes"};
+    }
     const int64_t row_parts = knobs.at("row_parts");
     Plan plan{base_.operands, {}};
     int next_id = base_.stages.back().tensor.id + 1;
