@@ -162,10 +162,15 @@ class Lowering {
       walk.offset = walk.offset + Index(var) * loop.step;
       walk.span = loop.step;
       walk.stepped = true;
-      loops.push_back({var, loop.axis, ceil_div(walk.usual, loop.step)});
+      // A run that is shorter than a typical one must get through all the turns too.
+      loops.push_back({var, loop.axis, ceil_div(walk.usual, loop.step * (walk.varies() ? block_stretch : 1)), var});
       walk.usual = std::min(walk.usual, loop.step);
     }
-    loop.parallel ? body() : builder_.loop(var, count, body);
+    const auto trip = [&] {
+      if (var.extent > 1 && walk.varies()) loops.back().turn = builder_.clamp(var, loops.back().turns - 1);
+      body();
+    };
+    loop.parallel ? trip() : builder_.loop(var, count, trip);
   }
 
   /// Branches, axis by axis, to a tile of each size that occurs, so that every tile's code is straight and exact.

@@ -19,8 +19,8 @@ struct Turn {
   int64_t count = 1;
 
   void widen(const TileLoop& outer) {
-    number = number + Index(outer.var) * count;
-    count *= outer.trips;
+    number = number + outer.turn * count;
+    count *= outer.turns;
   }
 };
 

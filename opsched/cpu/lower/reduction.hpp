@@ -9,7 +9,9 @@ namespace nt::cpu {
 struct TileLoop {
   Var var;
   int axis = 0;
-  int64_t trips = 1;  ///< In a typical run.
+  /// Work that is shared out between the trips is cut into this many turns, and this trip takes the one `turn`.
+  int64_t turns = 1;
+  Index turn;
 };
 
 struct TileContext {

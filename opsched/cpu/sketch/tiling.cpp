@@ -190,7 +190,7 @@ std::vector<Knob> Tiling::knobs() const {
       {"stream", {0, 1}}};
   if (!packed_.empty()) knobs.push_back({"prefetch", {0, 1, 2}});
   // With one row no panel is used again, and the next one's share for a whole block would be fetched in one burst.
-  if (!packed_.empty() && has_blocks_ && flattest.rows < 0) knobs.back().values.pop_back();
+  if (!packed_.empty() && has_blocks_ && flattest.extent(flattest.rows) == 1) knobs.back().values.pop_back();
   if (can_deal_weights()) {
     const Expr weights = find_all(flattest.reduction, Op::load)[packed_[0]];
     knobs.push_back({"weight_streams", stream_counts(weights->tensor, reduced.back())});
