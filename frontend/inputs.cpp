@@ -6,6 +6,7 @@
 
 #include "graph/base/unknown_name.hpp"
 #include "graph/expr/rewrite.hpp"
+#include "graph/expr/sizes.hpp"
 #include "graph/ops/operands.hpp"
 
 namespace nt {
@@ -147,7 +148,12 @@ class Symbols {
     if (const auto inferred = options_.inferred.find(name); inferred != options_.inferred.end()) {
       return entry->second = inferred->second.with([&](const Dimension& term) { return find(term.name).value(); });
     }
-    if (!given_.contains(name)) return entry->second = formula_value(name, others);
+    if (!given_.contains(name)) {
+      // Exporters call a mask's length "past + 1", whatever the number of new tokens. import_or_advise settles it.
+      const std::optional<std::string> before = one_less_than(name);
+      if (before && find(*before).value_or(0).varies()) return std::nullopt;
+      return entry->second = formula_value(name, others);
+    }
     const auto& [sizes, flag] = given_.at(name);
     if (!sizes.formula.empty()) {
       entry->second = term_value(sizes.formula, others);
@@ -190,6 +196,12 @@ std::string to_string(const Sizes& sizes) {
   return sizes.least == sizes.most ? std::to_string(sizes.least) : fmt::format("{}..{}", sizes.least, sizes.most);
 }
 
+std::optional<std::string> one_less_than(std::string name) {
+  if (!name.ends_with("+1") && !name.ends_with("+ 1")) return std::nullopt;
+  name.erase(name.rfind('+'));
+  return name.erase(name.find_last_not_of(' ') + 1);
+}
+
 std::optional<Extent> formula_value(std::string_view text, const NamedExtents& value) {
   constexpr size_t longest_formula = 256;
   size_t at = text.find_last_of("+-");
@@ -227,8 +239,14 @@ Array require_constant(const Graph& graph, const Tensor& tensor, std::string_vie
   }
   std::vector<bool> reached(graph.size());
   reached[tensor.id] = true;
+  std::set<std::string> varying;
+  const Resizer note([&](const Dimension& dimension) {
+    varying.insert(dimension.name);
+    return Extent(dimension);
+  });
   for (int id = tensor.id; id >= 0; --id) {
     if (!reached[id] || !graph.stage(id)) continue;
+    note(*graph.stage(id));
     for (const Expr& read : find_all(graph.stage(id)->body, Op::load)) reached[read->tensor.id] = true;
   }
   std::vector<std::string> quoted;
@@ -236,8 +254,8 @@ Array require_constant(const Graph& graph, const Tensor& tensor, std::string_vie
     if (reached[input.tensor.id]) quoted.push_back('"' + input.name + '"');
   }
   require(!quoted.empty(),
-          "{} depends on a size that varies, and must be fixed\n  give that size one value with --dim or --shape",
-          role);
+          "{} must be fixed, but depends on the size {}, which varies\n  give it one value with --dim or --shape", role,
+          list_in_words({varying.begin(), varying.end()}));
   throw InputError(
       fmt::format("data-dependent shape or control flow: {} depends on the values of input {}\n"
                   "  nettune needs it at compile time; export the model with it as a constant",

@@ -47,6 +47,9 @@ std::vector<Shape> fix_input_shapes(Graph& graph, const std::vector<DeclaredInpu
 using NamedExtents = std::function<std::optional<Extent>(const std::string&)>;
 std::optional<Extent> formula_value(std::string_view text, const NamedExtents& value);
 
+/// "past" for the name "past + 1", and nothing for a name of any other form.
+std::optional<std::string> one_less_than(std::string name);
+
 /// A list of sizes, axes or amounts may have at most 2^list_bits entries.
 constexpr int list_bits = table_bits < 20 ? table_bits : 20;
 

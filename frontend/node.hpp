@@ -81,14 +81,16 @@ class BasicNode {
   /// A list of integers that may be computed from sizes that vary.
   Shape sizes(int position) {
     const std::optional<Shape> known = graph.sizes(input(position));
-    return known ? *known : Shape(constant_integers(position));
+    return known && !is_float(input(position).type) ? *known : Shape(constant_integers(position));
   }
 
-  int64_t constant_integer(int position) {
-    const std::vector<int64_t> all = constant_integers(position);
+  Extent size(int position) {
+    const Shape all = sizes(position);
     ops::require(all.size() == 1, "{} must hold one value, not {}", describe_input(position), all.size());
     return all[0];
   }
+
+  int64_t constant_integer(int position) { return size(position); }
 
   /// Accepts an attribute that cannot change the result here.
   void accept(std::string_view name) { read_attributes_.emplace(name); }

@@ -3,8 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
+#include <set>
 
 #include "frontend/inputs.hpp"
+#include "frontend/open_sizes.hpp"
 #include "frontend/run_sizes.hpp"
 
 namespace nt {
@@ -96,6 +99,9 @@ struct Advice {
 Advice advice_for(const OpenShapes& open, const Extents& guess, ImportOptions options) {
   Advice advice{"", std::move(options)};
   advice.options.on_note = nullptr;
+  // A state that grows cannot be paired at the fixed sizes of a guess.
+  advice.options.state.clear();
+  advice.options.typical.clear();
   Extents settled = open.known;
   for (const DeclaredInput& input : open.inputs) {
     if (!input.shape) {
@@ -121,24 +127,78 @@ Advice advice_for(const OpenShapes& open, const Extents& guess, ImportOptions op
   return advice;
 }
 
+/// The length of the whole words that both names end with.
+size_t common_ending(const std::string& a, const std::string& b) {
+  size_t length = std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend()).first - a.rbegin();
+  const auto starts_word = [&](const std::string& name) {
+    return length < name.size() && std::isalnum(static_cast<unsigned char>(name[name.size() - length - 1])) == 0;
+  };
+  while (length > 0 && !(starts_word(a) && starts_word(b))) --length;
+  return length;
+}
+
+/// A line that suggests --state, if some outputs look like the next values of inputs.
+std::string state_advice(const Graph& graph) {
+  std::set<std::string> flags;
+  for (const Port& past : graph.inputs()) {
+    std::vector<std::string> names;
+    for (const Port& present : graph.outputs()) {
+      if (growing_axis(past.tensor, present.tensor)) names.push_back(present.name);
+    }
+    if (names.empty()) continue;
+    const auto shared = [&](const std::string& name) { return common_ending(past.name, name); };
+    const std::string present = std::ranges::max(names, {}, shared);
+    const size_t length = shared(present);
+    const auto pattern = [&](const std::string& name) { return name.substr(0, name.size() - length) + "*"; };
+    const auto says_so = [](const std::string& name) {
+      return name.find("past") != std::string::npos || name.find("cache") != std::string::npos;
+    };
+    if (length > 0) flags.insert(flag("state", pattern(past.name), pattern(present)));
+    if (length == 0 && names.size() == 1 && says_so(past.name)) flags.insert(flag("state", past.name, present));
+  }
+  if (flags.empty()) return "";
+  return fmt::format("\n  to keep the model's cache from run to run, give its length a range from 0, and add:{}",
+                     fmt::join(flags, ""));
+}
+
+/// Gives each open name of the form "length + 1" that value. Says whether there was one.
+bool take_names_at_their_word(const OpenShapes& open, ImportOptions& options) {
+  const size_t before = options.dims.size();
+  for (const DeclaredInput& input : open.inputs) {
+    for (const auto& [extent, symbol] : input.shape.value_or(std::vector<DeclaredExtent>())) {
+      const std::optional<std::string> shorter = one_less_than(symbol);
+      if (shorter && open.known.contains(*shorter) && !open.known.contains(symbol))
+        options.dims[symbol].formula = symbol;
+    }
+  }
+  return options.dims.size() > before;
+}
+
 }  // namespace
 
 Graph import_or_advise(const ImportOptions& options, const std::function<Graph(const ImportOptions&)>& import) {
   try {
     return import_with_sizes(options, import);
   } catch (const OpenShapes& open) {
+    if (std::optional<Graph> graph = import_with_open_sizes(open, options, import)) return std::move(*graph);
+    if (ImportOptions literal = options; take_names_at_their_word(open, literal))
+      return import_or_advise(literal, import);
     std::string fault;
     for (const Extents& guess : make_guesses(open)) {
       const Advice advice = advice_for(open, guess, options);
+      std::string about_state;
       try {
-        import_with_sizes(advice.options, import);
+        const Graph graph = import_with_sizes(advice.options, import);
+        if (options.state.empty()) about_state = state_advice(graph);
       } catch (const std::exception& error) {  // A custom operator may refuse a size in any way.
         if (fault.empty())
           fault = fmt::format("\n  no guess at the sizes imports; the first fails with: {}", error.what());
         continue;
       }
-      throw InputError(fmt::format("{}{}\n  these sizes are only a guess that imports; give those that you will run",
-                                   open.what(), advice.flags));
+      throw InputError(
+          fmt::format("{}{}\n  these sizes are only a guess that imports; give those that you will run\n"
+                      "  to take many sizes with one model, give a range or a list, such as 1..512 or 1,8,32{}",
+                      open.what(), advice.flags, about_state));
     }
     throw InputError(open.what() + advice_for(open, open.known, options).flags + fault);
   }

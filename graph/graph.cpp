@@ -121,20 +121,6 @@ Tensor Graph::compute(std::string label, const Shape& shape, const ElementFuncti
   return nodes_.back().stage.tensor;
 }
 
-std::optional<Extent> Graph::require_equal(const Extent& a, const Extent& b) {
-  if (a == b) return a;
-  const Extent gap = a - b;
-  if (gap.least() > 0 || gap.most() < 0) return std::nullopt;
-  const auto is_same = [&](const auto& pair) {
-    return pair.first - pair.second == gap || pair.second - pair.first == gap;
-  };
-  if (std::ranges::none_of(equal_sizes_, is_same)) equal_sizes_.emplace_back(a, b);
-  const auto intricacy = [](const Extent& extent) {
-    return std::ranges::count(to_string(extent), '(') + int{extent.varies()};
-  };
-  return intricacy(b) < intricacy(a) ? b : a;
-}
-
 void Graph::output(std::string name, const Tensor& tensor) { outputs_.push_back({std::move(name), tensor}); }
 
 void Graph::check(const std::string& label, const Tensor& condition) {

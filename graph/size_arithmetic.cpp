@@ -39,9 +39,10 @@ MaybeRatio ratio_of_constant(const Expr& constant) {
   return std::nullopt;
 }
 
+/// Rounds towards zero.
 MaybeRatio quotient_of(const Extent& a, const Extent& b) {
   if (const std::optional<Extent> exact = exact_quotient(a, b)) return Ratio{*exact};
-  return !b.varies() && b > 0 && a.least() >= 0 ? MaybeRatio(Ratio{a / b}) : std::nullopt;
+  return !b.varies() && b > 0 ? MaybeRatio(Ratio{larger(a, 0) / b - larger(-a, 0) / b}) : std::nullopt;
 }
 
 MaybeRatio ratio_of_operation(const Expr& node, const Ratio& a, const Ratio& b) {
@@ -55,6 +56,7 @@ MaybeRatio ratio_of_operation(const Expr& node, const Ratio& a, const Ratio& b) 
   const int64_t common = a.denominator * b.denominator;
   switch (node->op) {
     case Op::neg: return Ratio{-a.numerator, a.denominator};
+    case Op::abs: return Ratio{larger(a.numerator, -a.numerator), a.denominator};
     case Op::add: return Ratio{x + y, common};
     case Op::sub: return Ratio{x - y, common};
     case Op::min: return Ratio{smaller(x, y), common};
@@ -177,11 +179,12 @@ Tensor Graph::size_list(const Shape& shape, const std::vector<Extent>& values) {
 }
 
 std::optional<Shape> Graph::sizes(const Tensor& tensor) const {
-  if (nodes_[tensor.id].elements.empty() || is_float(tensor.type)) return std::nullopt;
+  if (nodes_[tensor.id].elements.empty()) return std::nullopt;
   Shape values;
   for (const Expr& element : nodes_[tensor.id].elements) {
-    const MaybeRatio value = element->op == Op::constant ? Ratio{element->integer} : ratio_of(element);
-    if (!value) return std::nullopt;
+    const MaybeRatio value =
+        element->op == Op::constant && !is_float(tensor.type) ? Ratio{element->integer} : ratio_of(element);
+    if (!value || value->denominator != 1) return std::nullopt;
     values.push_back(value->numerator);
   }
   return values;

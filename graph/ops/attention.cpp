@@ -61,7 +61,7 @@ Attention attention(Graph& graph, const Tensor& query, const Tensor& key, const 
 Tensor rotate_pairs(Graph& graph, const Tensor& x, const Tensor& cosines, const Tensor& sines, bool interleaved) {
   require_rank(x, 4, "the input");
   require_rank(cosines, 3, "the cosines");
-  require_shape(sines, cosines.shape, "the sines");
+  require_shape(graph, sines, cosines.shape, "the sines");
   const int64_t pairs = cosines.shape[2];
   require(pairs > 0 && 2 * pairs <= x.shape[3], "{} features do not hold {} pairs", x.shape[3], pairs);
   require_broadcasts_to(graph, cosines, {x.shape[0], x.shape[2], pairs}, "the table of angles");

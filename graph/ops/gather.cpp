@@ -16,7 +16,7 @@ Tensor gather(Graph& graph, const Tensor& x, const Tensor& positions, int64_t ax
               Negative negative) {
   const int along = resolve_axis(axis, x.rank());
   require(batch_axes >= 0 && batch_axes <= std::min(along, positions.rank()) &&
-              part(x.shape, 0, batch_axes) == part(positions.shape, 0, batch_axes),
+              common_shape(graph, part(x.shape, 0, batch_axes), part(positions.shape, 0, batch_axes)),
           "indices of shape {} do not fit data of shape {} with {} batch axes", to_string(positions.shape),
           to_string(x.shape), batch_axes);
   const Shape added = part(positions.shape, batch_axes, positions.rank());
@@ -54,9 +54,8 @@ Tensor gather_elements(Graph& graph, const Tensor& x, const Tensor& positions, i
   const int along = resolve_axis(axis, x.rank());
   require_rank(positions, x.rank(), "the indices");
   for (int other = 0; other < x.rank(); ++other) {
-    require(
-        other == along || graph.require_equal(smaller(positions.shape[other], x.shape[other]), positions.shape[other]),
-        "indices of shape {} do not fit data of shape {}", to_string(positions.shape), to_string(x.shape));
+    require(other == along || require_at_most(graph, positions.shape[other], x.shape[other]),
+            "indices of shape {} do not fit data of shape {}", to_string(positions.shape), to_string(x.shape));
   }
   return graph.compute("gather_elements " + to_string(x.shape), positions.shape, [&](const Indices& i) {
     return load(x, with(i, along, checked_position(load(positions, i), x.shape[along])));
@@ -66,7 +65,7 @@ Tensor gather_elements(Graph& graph, const Tensor& x, const Tensor& positions, i
 Tensor gather_nd(Graph& graph, const Tensor& x, const Tensor& positions, int64_t batch_axes, Negative negative) {
   const int rows = positions.rank() - 1;
   require(batch_axes >= 0 && batch_axes <= rows && batch_axes + positions.shape[rows] <= x.rank() &&
-              part(x.shape, 0, batch_axes) == part(positions.shape, 0, batch_axes),
+              common_shape(graph, part(x.shape, 0, batch_axes), part(positions.shape, 0, batch_axes)),
           "indices of shape {} do not fit data of shape {} with {} batch axes", to_string(positions.shape),
           to_string(x.shape), batch_axes);
   const int64_t depth = positions.shape[rows];
@@ -83,7 +82,7 @@ Tensor gather_nd(Graph& graph, const Tensor& x, const Tensor& positions, int64_t
 
 Tensor reverse_sequences(Graph& graph, const Tensor& x, const Tensor& lengths, int64_t batch_axis, int64_t time_axis) {
   const Axes axes = resolve_axes({batch_axis, time_axis}, x.rank());
-  require_shape(lengths, {x.shape[axes[0]]}, "the lengths");
+  require_shape(graph, lengths, {x.shape[axes[0]]}, "the lengths");
   const int time = static_cast<int>(axes[1]);
   return graph.compute("reverse_sequence " + to_string(x.shape), x.shape, [&](const Indices& i) {
     const Expr length = index_value(lookup(cast(DType::i64, load(lengths, {i[axes[0]]})), x.shape[time] + 1));

@@ -28,6 +28,16 @@ Expr literal(const Array& value) {
                                 : integer_constant(value.type(), value.integer(0));
 }
 
+/// The value of a tensor of one element, if that is a whole number which depends on nothing but sizes.
+std::optional<Extent> whole_number(const Graph& graph, const Tensor& x) {
+  if (size_of(x.shape) != 1) return std::nullopt;
+  if (const std::optional<Shape> sizes = graph.sizes(x)) return sizes->front();
+  if (!graph.is_constant(x)) return std::nullopt;
+  const double value = graph.value(x).real(0);
+  if (value != std::floor(value) || std::abs(value) > max_elements) return std::nullopt;
+  return static_cast<int64_t>(value);
+}
+
 }  // namespace
 
 Tensor range(Graph& graph, const Array& start, const Array& limit, const Array& step, DType quotient) {
@@ -38,11 +48,16 @@ Tensor range(Graph& graph, const Array& start, const Array& limit, const Array& 
   });
 }
 
-Tensor size_range(Graph& graph, DType type, const Extent& start, const Extent& limit, int64_t step) {
+std::optional<Tensor> size_range(Graph& graph, const Tensor& first, const Tensor& end, const Tensor& stride) {
+  if (graph.is_constant(first) && graph.is_constant(end)) return std::nullopt;
+  const std::optional<Extent> start = whole_number(graph, first), limit = whole_number(graph, end);
+  const std::optional<Extent> by = whole_number(graph, stride);
+  if (!start || !limit || !by) return std::nullopt;
+  const int64_t step = *by;
   require(step != 0, "the step cannot be 0");
-  for (const Extent& value : {start, limit, Extent(step)}) require_bounded(value, "the range's bound or step");
-  const Extent length = larger(0, ceil_div(step > 0 ? limit - start : start - limit, std::abs(step)));
-  return graph.compute("", {length}, [&](const Indices& i) { return cast(type, index_value(i[0] * step + start)); });
+  const Extent length = larger(0, ceil_div(step > 0 ? *limit - *start : *start - *limit, std::abs(step)));
+  return graph.compute("", {length},
+                       [&](const Indices& i) { return cast(first.type, index_value(i[0] * step + *start)); });
 }
 
 Tensor one_hot(Graph& graph, const Tensor& classes, int64_t depth, int64_t axis, const Tensor& on, const Tensor& off,

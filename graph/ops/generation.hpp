@@ -9,8 +9,8 @@ namespace nt::ops {
 /// is (limit - start) / step, worked out in the type `quotient`, since runtimes differ in that.
 Tensor range(Graph& graph, const Array& start, const Array& limit, const Array& step, DType quotient);
 
-/// The same for integers, where the start or the limit is a size.
-Tensor size_range(Graph& graph, DType type, const Extent& start, const Extent& limit, int64_t step);
+/// The same, where the start or the limit is computed from sizes that vary. Nothing unless all three are whole numbers.
+std::optional<Tensor> size_range(Graph& graph, const Tensor& first, const Tensor& end, const Tensor& stride);
 
 /// Adds an axis of `depth` that is `on` at each element's class and `off` elsewhere; both are scalars. With
 /// `from_end`, a negative class counts from the end.

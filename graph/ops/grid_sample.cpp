@@ -56,7 +56,8 @@ Taps find_taps(Graph& graph, const Tensor& grid, int coordinate, const Tensor& x
 Tensor grid_sample(Graph& graph, const Tensor& x, const Tensor& grid, Interpolation interpolation, Outside outside,
                    bool align_corners) {
   const int rank = x.rank() - 2;
-  require(rank > 0 && grid.rank() == x.rank() && grid.shape[0] == x.shape[0] && grid.shape.back() == rank,
+  require(rank > 0 && grid.rank() == x.rank() && graph.require_equal(grid.shape[0], x.shape[0]) &&
+              grid.shape.back() == rank,
           "a grid of shape {} does not fit an input of shape {}", to_string(grid.shape), to_string(x.shape));
   require(is_float(x.type) || interpolation == Interpolation::nearest, "interpolating {} is not supported",
           to_string(x.type));

@@ -7,9 +7,9 @@ namespace nt::ops {
 Tensor negative_log_likelihood(Graph& graph, const Tensor& scores, const Tensor& targets,
                                const std::optional<Tensor>& weights, std::optional<int64_t> ignored_target,
                                LossReduction reduction) {
-  const int64_t classes = scores.shape[resolve_axis(1, scores.rank())];
-  require_shape(targets, joined({scores.shape[0]}, part(scores.shape, 2, scores.rank())), "the targets");
-  if (weights) require_shape(*weights, {classes}, "the weights");
+  const Extent classes = scores.shape[resolve_axis(1, scores.rank())];
+  require_shape(graph, targets, joined({scores.shape[0]}, part(scores.shape, 2, scores.rank())), "the targets");
+  if (weights) require_shape(graph, *weights, {classes}, "the weights");
   const auto unless_ignored = [&](const Indices& i, const Expr& value) {
     if (!ignored_target) return value;
     const Expr ignored = equal(cast(DType::i64, load(targets, i)), integer_constant(DType::i64, *ignored_target));

@@ -148,7 +148,7 @@ Tensor einsum(Graph& graph, std::string_view equation, const std::vector<Tensor>
 Tensor grouped_matmul(Graph& graph, const Tensor& x, const Tensor& weights, const Tensor& groups,
                       const std::optional<Tensor>& bias) {
   require(x.rank() == 2 && weights.rank() == 3 && groups.rank() == 2 && x.shape[1] == weights.shape[1] &&
-              x.shape[0] == groups.shape[0],
+              graph.require_equal(x.shape[0], groups.shape[0]),
           "an input of shape {}, weights of shape {} and group indices of shape {} do not fit each other",
           to_string(x.shape), to_string(weights.shape), to_string(groups.shape));
   if (bias) require_shape(*bias, {weights.shape[0], weights.shape[2]}, "the bias");

@@ -80,6 +80,12 @@ Tensor squeeze(Graph& graph, const Tensor& x, const Axes& axes) {
   return reshape(graph, x, shape);
 }
 
+Axes unit_axes(const Tensor& x) {
+  Axes axes = axis_range(0, x.rank());
+  std::erase_if(axes, [&](int64_t axis) { return x.shape[axis] > 1 || x.shape[axis] < 1; });
+  return axes;
+}
+
 Tensor unsqueeze(Graph& graph, const Tensor& x, const Axes& axes) {
   Axes added = resolve_axes(axes, x.rank() + static_cast<int>(axes.size()));
   std::ranges::sort(added);
@@ -119,7 +125,8 @@ Tensor slice(Graph& graph, const Tensor& x, const std::vector<Slice>& slices) {
     const int64_t step = std::clamp(slices[k].step, -extent.most(), extent.most());
     const auto place = [&](Extent position, int64_t lowest) {
       if (!position.varies()) position = std::clamp(position.most(), -max_elements - 1, max_elements);
-      return smaller(larger(position < 0 ? position + extent : position, lowest), step > 0 ? extent : extent - 1);
+      const Extent is_negative = smaller(larger(-position, 0), 1);
+      return smaller(larger(position + extent * is_negative, lowest), step > 0 ? extent : extent - 1);
     };
     starts[axis] = place(slices[k].start, 0);
     steps[axis] = step;
@@ -136,7 +143,9 @@ Tensor slice(Graph& graph, const Tensor& x, const std::vector<Slice>& slices) {
 Tensor take(Graph& graph, const Tensor& x, int64_t axis, int64_t position) {
   const int along = resolve_axis(axis, x.rank());
   const Extent extent = x.shape[along];
-  require(position >= -extent && position < extent, "index {} is out of range for an axis of {}", position, extent);
+  require(position >= -extent.most() && position < extent.most() &&
+              require_at_most(graph, position < 0 ? -position : position + 1, extent),
+          "index {} is out of range for an axis of {}", position, extent);
   Shape shape = x.shape;
   shape.erase(shape.begin() + along);
   return view(graph, x, shape, [&](Indices i) {
@@ -262,8 +271,8 @@ Tensor depth_to_space(Graph& graph, const Tensor& x, int64_t block, bool channel
 
 Tensor space_to_depth(Graph& graph, const Tensor& x, int64_t block, bool channel_major) {
   require_rank(x, 4, "the input");
-  require(block > 0 && x.shape[2] % block == 0 && x.shape[3] % block == 0, "{} does not form blocks of size {}",
-          to_string(x.shape), block);
+  require(block > 0 && common_shape(graph, {x.shape[2] % block, x.shape[3] % block}, {0, 0}),
+          "{} does not form blocks of size {}", to_string(x.shape), block);
   const int64_t channels = x.shape[1];
   const Shape shape{x.shape[0], element_count({channels, block, block}), x.shape[2] / block, x.shape[3] / block};
   return view(graph, x, shape, [&](const Indices& i) {

@@ -14,6 +14,8 @@ Tensor view(Graph& graph, const Tensor& x, const Shape& shape, const std::functi
 Tensor reshape(Graph& graph, const Tensor& x, Shape shape);
 Tensor transpose(Graph& graph, const Tensor& x, const Axes& order);
 Tensor squeeze(Graph& graph, const Tensor& x, const Axes& axes);
+/// The axes of extent 1. Refuses an extent that is 1 only in some runs.
+Axes unit_axes(const Tensor& x);
 /// The axes are positions in the result.
 Tensor unsqueeze(Graph& graph, const Tensor& x, const Axes& axes);
 Tensor expand(Graph& graph, const Tensor& x, const Shape& shape);

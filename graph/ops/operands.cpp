@@ -12,6 +12,14 @@ void require_shape(const Tensor& x, const Shape& shape, std::string_view role) {
   require(x.shape == shape, "{} must have the shape {}, not {}", role, to_string(shape), to_string(x.shape));
 }
 
+void require_shape(Graph& graph, const Tensor& x, const Shape& shape, std::string_view role) {
+  if (!common_shape(graph, x.shape, shape)) require_shape(x, shape, role);
+}
+
+bool require_at_most(Graph& graph, const Extent& a, const Extent& b) {
+  return graph.require_equal(smaller(a, b), a).has_value();
+}
+
 void require_bounded(const Extent& value, std::string_view role) {
   require(value >= -max_elements && value <= max_elements, "{} {} is too large", role, value);
 }

@@ -21,6 +21,10 @@ void require(bool condition, fmt::format_string<Args...> message, Args&&... args
 
 void require_rank(const Tensor& x, int rank, std::string_view role);
 void require_shape(const Tensor& x, const Shape& shape, std::string_view role);
+/// The same, but leaves to each run what depends on its sizes.
+void require_shape(Graph& graph, const Tensor& x, const Shape& shape, std::string_view role);
+/// Makes a run fail unless a ≤ b in it. False if that never holds.
+bool require_at_most(Graph& graph, const Extent& a, const Extent& b);
 /// Refuses a size or offset so large that arithmetic on it could overflow.
 void require_bounded(const Extent& value, std::string_view role);
 Extent checked_product(const Extent& a, const Extent& b);

@@ -21,18 +21,15 @@ Expr reduce_window(Reducer reducer, const Tensor& x, const Window& window, const
   return reduce(reducer, taps, load(x, window.source(i, to_indices(taps)), identity_of(reducer, x.type)));
 }
 
-/// How many taps of each window along one axis count towards its average.
-std::vector<double> tap_counts(const Window& window, int axis, int64_t extent, int64_t positions, bool count_padding) {
-  const int64_t first = count_padding ? -window.before[axis] : Extent(0);
-  const int64_t last = extent - 1 + (count_padding ? window.after[axis] : Extent(0));
-  std::vector<double> counts;
-  for (int64_t position = 0; position < positions; ++position) {
-    const int64_t start = position * window.strides[axis] - window.before[axis];
-    const int64_t low = std::max<int64_t>(0, ceil_div(first - start, window.dilations[axis]));
-    const int64_t high = std::min<int64_t>(window.kernel[axis] - 1, floor_div(last - start, window.dilations[axis]));
-    counts.push_back(static_cast<double>(std::max<int64_t>(1, high - low + 1)));
-  }
-  return counts;
+/// How many taps of the window at `position` along one axis count towards its average.
+Expr tap_count(const Window& window, int axis, const Extent& extent, const Index& position, bool count_padding) {
+  const Index start = position * window.strides[axis] - window.before[axis];
+  const Index before = count_padding ? start + window.before[axis] : start;
+  const Index after = Index(count_padding ? extent + window.after[axis] : extent) - start - window.span(axis);
+  const auto taps_outside = [&](const Index& margin) {
+    return margin.lowest().least() >= 0 ? index_value(0) : relu(index_value(-(margin / window.dilations[axis])));
+  };
+  return maximum(index_value(window.kernel[axis]) - taps_outside(before) - taps_outside(after), index_value(1));
 }
 
 }  // namespace
@@ -57,32 +54,39 @@ Tensor max_pool_positions(Graph& graph, const Tensor& x, const Window& window, b
   return map(graph, "", first, [&](Expr rest) {
     Expr within = constant_like(rest, 0);
     for (int axis = x.rank() - 1; axis >= 2; --axis) {
-      const Expr extent = integer_constant(DType::i64, x.shape[axis]);
+      const Expr extent = index_value(x.shape[axis]);
       within = within * extent + apply(Op::rem, {rest, extent});
       rest = rest / extent;
     }
-    return rest * integer_constant(DType::i64, element_count(part(x.shape, 2, x.rank()))) + within;
+    return rest * index_value(size_of(part(x.shape, 2, x.rank()))) + within;
   });
 }
 
 Tensor average_pool(Graph& graph, const Tensor& x, const Window& window, bool count_padding) {
   const Shape shape = pooled_shape(x, window);
-  require_table(part(shape, 2, x.rank()), "counting each window's taps");
-  std::vector<double> divisors{1};
-  for (int axis = 0; axis < window.rank(); ++axis) {
-    const std::vector<double> counts = tap_counts(window, axis, x.shape[axis + 2], shape[axis + 2], count_padding);
-    std::vector<double> products;
-    for (const double outer : divisors) {
-      for (const double count : counts) products.push_back(outer * count);
+  const Shape positions = part(shape, 2, x.rank());
+  const auto divisor = [&](const Indices& at) {
+    Expr product = index_value(1);
+    for (int axis = 0; axis < window.rank(); ++axis) {
+      product = product * tap_count(window, axis, x.shape[axis + 2], at[axis], count_padding);
     }
-    divisors = std::move(products);
-  }
+    return cast(x.type, product);
+  };
   const std::string label = describe("avg_pool", x, window);
   const auto sum = [&](const Indices& i) { return reduce_window(Reducer::sum, x, window, i); };
-  if (std::ranges::count(divisors, divisors[0]) == divisors.size()) {
-    return graph.compute(label, shape, [&](const Indices& i) { return sum(i) / divisors[0]; });
+  const auto divided_by = [&](const Expr& count) {
+    return graph.compute(label, shape, [&](const Indices& i) { return sum(i) / count; });
+  };
+  if (const Expr any = divisor(to_indices(fresh_vars(positions))); any->op == Op::constant) return divided_by(any);
+  Tensor table = graph.compute("", positions, divisor);
+  if (graph.is_constant(table)) {
+    require_table(positions, "counting each window's taps");
+    const Array counts = graph.value(table);
+    if (std::ranges::count(counts.reals(), counts.real(0)) == counts.size()) {
+      return divided_by(real_constant(x.type, counts.real(0)));
+    }
+    table = graph.constant(counts);
   }
-  const Tensor table = graph.constant(Array::of_reals(x.type, part(shape, 2, x.rank()), divisors));
   return map(graph, label, graph.compute("", shape, sum), table, std::divides<>());
 }
 

@@ -77,7 +77,7 @@ class Stepper {
   Tensor fed_back_;
 };
 
-void check(const Tensor& x, const RecurrentLayer& layer, const RecurrentState& state) {
+void check(Graph& graph, const Tensor& x, const RecurrentLayer& layer, const RecurrentState& state) {
   require_rank(x, 3, "the input");
   require_rank(layer.state_weights, 2, "the recurrence weights");
   require(x.shape[0] <= most_steps, "a sequence may have {} steps, not {}", most_steps, x.shape[0]);
@@ -87,8 +87,8 @@ void check(const Tensor& x, const RecurrentLayer& layer, const RecurrentState& s
   require_shape(layer.state_weights, {rows, size}, "a direction's recurrence weights");
   require_shape(layer.input_bias, {rows}, "a direction's input bias");
   require_shape(layer.state_bias, {rows}, "a direction's recurrence bias");
-  require_shape(state.hidden, {x.shape[1], size}, "a direction's initial state");
-  if (layer.cell == Cell::lstm) require_shape(state.memory, state.hidden.shape, "a direction's initial memory");
+  require_shape(graph, state.hidden, {x.shape[1], size}, "a direction's initial state");
+  if (layer.cell == Cell::lstm) require_shape(graph, state.memory, state.hidden.shape, "a direction's initial memory");
   if (layer.peepholes) require_shape(*layer.peepholes, {3 * size}, "a direction's peepholes");
 }
 
@@ -96,8 +96,8 @@ void check(const Tensor& x, const RecurrentLayer& layer, const RecurrentState& s
 
 RecurrentResult recurrent(Graph& graph, const Tensor& x, const RecurrentLayer& layer, RecurrentState state,
                           const std::optional<Tensor>& lengths) {
-  check(x, layer, state);
-  if (lengths) require_shape(*lengths, {x.shape[1]}, "the sequence lengths");
+  check(graph, x, layer, state);
+  if (lengths) require_shape(graph, *lengths, {x.shape[1]}, "the sequence lengths");
   const int64_t duration = x.shape[0];
   const Tensor driven = add_bias(graph, linear(graph, x, layer.input_weights), layer.input_bias);
   const Tensor silence = zeros(graph, x.type, state.hidden.shape);

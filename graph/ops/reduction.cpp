@@ -22,7 +22,8 @@ Expr precedes(const Expr& a, const Expr& at_a, const Expr& b, const Expr& at_b, 
   return either(better, both(tied, less(at_a, at_b)));
 }
 
-Tensor positions_by_rank(Graph& graph, const Tensor& x, int axis, int64_t k, bool largest, const std::string& label) {
+Tensor positions_by_rank(Graph& graph, const Tensor& x, int axis, const Extent& k, bool largest,
+                         const std::string& label) {
   const Tensor ranks = graph.compute("", x.shape, [&](const Indices& i) {
     const Var j = fresh_var(x.shape[axis]);
     const Expr ahead = precedes(load(x, with(i, axis, j)), index_value(j), load(x, i), index_value(i[axis]), largest);
@@ -53,7 +54,7 @@ Tensor positions_by_picking(Graph& graph, const Tensor& x, int axis, int64_t k, 
       return reduce(extreme, {j}, select(counts, element, identity_of(extreme, x.type)));
     });
     // Among the smallest, NaN comes last: its positions are offset so that any match with the best value wins.
-    const int64_t extent = x.shape[axis];
+    const Extent extent = x.shape[axis];
     const Tensor offset = graph.compute(label, one, [&](const Indices& i) {
       const Var j = fresh_var(extent);
       const Expr element = load(x, with(i, axis, j));
@@ -114,7 +115,7 @@ Tensor log_sum_exp(Graph& graph, const Tensor& x, const Axes& axes, bool keep_ax
 
 Tensor find_extreme(Graph& graph, const Tensor& x, int64_t axis, Reducer reducer, bool keep_axis, bool last) {
   const Extent extent = x.shape[resolve_axis(axis, x.rank())];
-  require(extent > 0, "an empty axis has no extreme");
+  require(require_at_most(graph, 1, extent), "an empty axis has no extreme");
   const Tensor source = last ? slice(graph, x, {{axis, -1, -extent - 1, -1}}) : x;
   const Tensor found = reduce_axes(graph, source, {axis}, {reducer, keep_axis, to_string(reducer)});
   return last ? map(graph, "", found, [&](const Expr& at) { return index_value(extent - 1) - at; }) : found;
@@ -153,12 +154,13 @@ Tensor running_log_sum_exp(Graph& graph, const Tensor& x, int64_t axis) {
   return result;
 }
 
-Ranking top_k(Graph& graph, const Tensor& x, int64_t axis, int64_t k, bool largest) {
+Ranking top_k(Graph& graph, const Tensor& x, int64_t axis, const Extent& k, bool largest) {
   const int along = resolve_axis(axis, x.rank());
-  const int64_t extent = x.shape[along];
-  require(k >= 0 && k <= extent, "cannot take {} of {} elements", k, extent);
+  const Extent extent = x.shape[along];
+  require(k >= 0 && k.least() <= extent.most() && require_at_most(graph, k, extent), "cannot take {} of {} elements", k,
+          extent);
   const std::string label = fmt::format("top_{} {}", k, to_string(x.shape));
-  const Tensor positions = k > 0 && k <= most_picks && k * passes_per_pick <= extent
+  const Tensor positions = !k.varies() && k > 0 && k <= most_picks && k * passes_per_pick <= extent.most()
                                ? positions_by_picking(graph, x, along, k, largest, label)
                                : positions_by_rank(graph, x, along, k, largest, label);
   const Tensor values = graph.compute("", positions.shape, [&](const Indices& i) {

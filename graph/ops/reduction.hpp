@@ -32,6 +32,6 @@ struct Ranking {
 };
 
 /// The k largest or smallest elements, best first. The earlier of two equal ones wins, and NaN is the largest.
-Ranking top_k(Graph& graph, const Tensor& x, int64_t axis, int64_t k, bool largest);
+Ranking top_k(Graph& graph, const Tensor& x, int64_t axis, const Extent& k, bool largest);
 
 }  // namespace nt::ops

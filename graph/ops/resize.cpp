@@ -5,6 +5,7 @@
 
 #include "graph/ops/elementwise.hpp"
 #include "graph/ops/movement.hpp"
+#include "graph/ops/reduction.hpp"
 
 namespace nt::ops {
 namespace {
@@ -12,41 +13,75 @@ namespace {
 /// Filters up to this wide are written out, so that they fuse like elementwise operators.
 constexpr int64_t widest_unrolled_filter = 4;
 
-double source_at(const ResizeAxis& along, int64_t position) {
-  const double source = along.source(position);
-  require(std::isfinite(source), "a coordinate is not finite");
-  return source;
+Expr real_index(const Index& index) { return cast(DType::f64, index_value(index)); }
+
+/// What depends only on positions is worked out at import, or in each run if a size varies.
+Tensor position_table(Graph& graph, const Shape& shape, const ElementFunction& element) {
+  const Tensor table = graph.compute("", shape, element);
+  return graph.is_constant(table) ? graph.constant(graph.value(table)) : table;
 }
 
-int64_t nearest_position(double source, Rounding rounding, int64_t extent) {
-  double position = rounding == Rounding::ceil ? std::ceil(source) : std::floor(source);
-  if (rounding == Rounding::half_down) position = std::ceil(source - 0.5);
-  if (rounding == Rounding::half_up) position = std::floor(source + 0.5);
-  return static_cast<int64_t>(std::clamp(position, 0.0, static_cast<double>(extent - 1)));
+Tensor sources_of(Graph& graph, const ResizeAxis& along, const Extent& count) {
+  const Tensor sources =
+      position_table(graph, {count}, [&](const Indices& i) { return along.source(real_index(i[0])); });
+  if (!graph.is_constant(sources)) return sources;
+  const Array values = graph.value(sources);
+  for (int64_t i = 0; i < values.size(); ++i) require(std::isfinite(values.real(i)), "a coordinate is not finite");
+  return sources;
+}
+
+Expr clamped_position(const Expr& position, const Extent& extent) {
+  return cast(DType::i64, relu(minimum(position, real_index(extent - 1))));
+}
+
+Tensor nearest_positions(Graph& graph, const Tensor& sources, Rounding rounding, const Extent& extent) {
+  return position_table(graph, sources.shape, [&](const Indices& i) {
+    const Expr source = load(sources, i);
+    if (rounding == Rounding::half_down) return clamped_position(unary(Op::ceil, source - 0.5), extent);
+    if (rounding == Rounding::half_up) return clamped_position(unary(Op::floor, source + 0.5), extent);
+    return clamped_position(unary(rounding == Rounding::ceil ? Op::ceil : Op::floor, source), extent);
+  });
+}
+
+/// How often each input element is repeated, if that is all that happens along an axis whose size varies.
+std::optional<int64_t> repeats_of(Graph& graph, const ResizeAxis& along, Rounding rounding, const Extent& extent) {
+  const std::optional<Extent> times = exact_quotient(along.extent, extent);
+  if (!extent.varies() || !times || times->varies()) return std::nullopt;
+  const Tensor longest =
+      nearest_positions(graph, sources_of(graph, along, along.extent.most()), rounding, extent.most());
+  if (!graph.is_constant(longest)) return std::nullopt;
+  const Array positions = graph.value(longest);
+  for (int64_t i = 0; i < positions.size(); ++i) {
+    if (positions.integer(i) != i / times->most()) return std::nullopt;
+  }
+  return times->most();
+}
+
+Index nearest_index(Graph& graph, const ResizeAxis& along, Rounding rounding, const Index& at, const Extent& extent) {
+  if (const std::optional<int64_t> times = repeats_of(graph, along, rounding, extent)) return at / *times;
+  const Tensor positions = nearest_positions(graph, sources_of(graph, along, along.extent), rounding, extent);
+  if (!graph.is_constant(positions)) return lookup(load(positions, {at}), extent);
+  return table_index(graph, graph.value(positions).integers(), at, extent.most());
 }
 
 Tensor resize_nearest(Graph& graph, const std::string& label, const Tensor& x, const std::vector<ResizeAxis>& axes,
                       const Shape& shape, Rounding rounding) {
   return graph.compute(label, shape, [&](Indices i) {
     for (const ResizeAxis& along : axes) {
-      std::vector<int64_t> table;
-      for (int64_t k = 0; k < along.extent; ++k) {
-        table.push_back(nearest_position(source_at(along, k), rounding, x.shape[along.axis]));
-      }
-      i[along.axis] = table_index(graph, table, i[along.axis], x.shape[along.axis]);
+      i[along.axis] = nearest_index(graph, along, rounding, i[along.axis], x.shape[along.axis]);
     }
     return load(x, i);
   });
 }
 
-double filter_weight(double distance, const ResizeOptions& options) {
-  if (options.interpolation == Interpolation::linear) return std::max(0.0, 1 - distance);
-  return cubic_weight(real_constant(DType::f64, distance), options.cubic_sharpness)->real;
+Expr filter_weight(const Expr& distance, const ResizeOptions& options) {
+  if (options.interpolation == Interpolation::linear) return relu(1 - distance);
+  return cubic_weight(distance, options.cubic_sharpness);
 }
 
 /// Below 1 where the filter is widened.
 double filter_squeeze(const ResizeAxis& along, const ResizeOptions& options) {
-  return options.antialias ? std::min(along.scale, 1.0) : 1;
+  return options.antialias ? std::min(along.scale.value(), 1.0) : 1;
 }
 
 /// The taps on each side of a coordinate.
@@ -55,53 +90,63 @@ int64_t filter_reach(const ResizeAxis& along, const ResizeOptions& options) {
   return static_cast<int64_t>(std::ceil(reach));
 }
 
+/// For each output position and tap.
+struct Filter {
+  Tensor positions;
+  Tensor weights;
+};
+
+Filter make_filter(Graph& graph, const Tensor& x, const ResizeAxis& along, const ResizeOptions& options) {
+  const Extent extent = x.shape[along.axis];
+  const int64_t reach = filter_reach(along, options);
+  const Shape shape{along.extent, 2 * reach};
+  const Tensor sources = sources_of(graph, along, along.extent);
+  const auto source = [&](const Indices& i) {
+    return minimum(maximum(load(sources, {i[0]}), real_index(-1)), real_index(extent));
+  };
+  const auto tap = [&](const Indices& i) { return unary(Op::floor, source(i)) + real_index(i[1] - reach + 1); };
+  const Tensor raw = graph.compute("", shape, [&](const Indices& i) {
+    const Expr weight = filter_weight(unary(Op::abs, tap(i) - source(i)) * filter_squeeze(along, options), options);
+    if (!options.exclude_outside) return weight;
+    return select(both(above(tap(i), -1), less(tap(i), real_index(extent))), weight, constant_like(weight, 0));
+  });
+  const Tensor totals = reduce_axes(graph, raw, {1}, {});
+  return {position_table(graph, shape, [&](const Indices& i) { return clamped_position(tap(i), extent); }),
+          position_table(graph, shape, [&](const Indices& i) {
+            const Expr total = load(totals, {i[0], 0});
+            return cast(x.type, select(equal(total, 0), load(raw, i), load(raw, i) / total));
+          })};
+}
+
 Tensor filter_axis(Graph& graph, const std::string& label, const Tensor& x, const ResizeAxis& along,
                    const ResizeOptions& options) {
-  const int64_t extent = x.shape[along.axis];
-  const double squeeze = filter_squeeze(along, options);
-  const int64_t reach = filter_reach(along, options);
-  const Shape table_shape{along.extent, 2 * reach};
-  std::vector<int64_t> positions;
-  std::vector<double> weights;
-  for (int64_t position = 0; position < along.extent; ++position) {
-    const double source = std::clamp(source_at(along, position), -1.0, static_cast<double>(extent));
-    const int64_t first = static_cast<int64_t>(std::floor(source)) - reach + 1;
-    double total = 0;
-    for (int64_t tap = first; tap < first + 2 * reach; ++tap) {
-      const bool dropped = std::clamp<int64_t>(tap, 0, extent - 1) != tap && options.exclude_outside;
-      positions.push_back(std::clamp<int64_t>(tap, 0, extent - 1));
-      total += weights.emplace_back(
-          dropped ? 0 : filter_weight(std::abs(static_cast<double>(tap) - source) * squeeze, options));
-    }
-    for (int64_t k = 1; k <= 2 * reach && total != 0; ++k) weights[weights.size() - k] /= total;
-  }
-  const Tensor position_table = integer_table(graph, table_shape, positions);
-  const Tensor weight_table = graph.constant(Array::of_reals(x.type, table_shape, weights));
-  return graph.compute(label, with(x.shape, along.axis, table_shape[0]), [&](const Indices& i) {
+  const Filter filter = make_filter(graph, x, along, options);
+  const int64_t taps = filter.weights.shape[1];
+  return graph.compute(label, with(x.shape, along.axis, along.extent), [&](const Indices& i) {
     const auto term = [&](const Index& tap) {
       const Indices entry{i[along.axis], tap};
-      return load(x, with(i, along.axis, lookup(load(position_table, entry), extent))) * load(weight_table, entry);
+      const Index source = lookup(load(filter.positions, entry), x.shape[along.axis]);
+      return load(x, with(i, along.axis, source)) * load(filter.weights, entry);
     };
-    if (2 * reach > widest_unrolled_filter) {
-      const Var tap = fresh_var(2 * reach);
+    if (taps > widest_unrolled_filter) {
+      const Var tap = fresh_var(taps);
       return reduce(Reducer::sum, {tap}, term(tap));
     }
     Expr sum = term(0);
-    for (int64_t tap = 1; tap < 2 * reach; ++tap) sum = sum + term(tap);
+    for (int64_t tap = 1; tap < taps; ++tap) sum = sum + term(tap);
     return sum;
   });
 }
 
-Tensor extrapolate(Graph& graph, const Tensor& resized, const ResizeAxis& along, int64_t extent, double value) {
-  std::vector<int64_t> inside;
-  for (int64_t position = 0; position < along.extent; ++position) {
-    const double source = source_at(along, position);
-    inside.push_back(source >= 0 && source <= static_cast<double>(extent - 1));
-  }
-  if (std::ranges::count(inside, 0) == 0) return resized;
-  const Tensor table = graph.constant(Array::of_integers(DType::boolean, {std::ssize(inside)}, inside));
+Tensor extrapolate(Graph& graph, const Tensor& resized, const ResizeAxis& along, const Extent& extent, double value) {
+  const Tensor sources = sources_of(graph, along, along.extent);
+  const Tensor inside = position_table(graph, sources.shape, [&](const Indices& i) {
+    const Expr source = load(sources, i);
+    return both(apply(Op::le, {real_index(0), source}), apply(Op::le, {source, real_index(extent - 1)}));
+  });
+  if (graph.is_constant(inside) && std::ranges::count(graph.value(inside).integers(), 0) == 0) return resized;
   return graph.compute("", resized.shape, [&](const Indices& i) {
-    return select(load(table, {i[along.axis]}), load(resized, i), real_constant(resized.type, value));
+    return select(load(inside, {i[along.axis]}), load(resized, i), real_constant(resized.type, value));
   });
 }
 
@@ -121,8 +166,12 @@ Tensor resize(Graph& graph, const Tensor& x, const std::vector<ResizeAxis>& axes
   if (axes.empty()) return x;
   const bool is_nearest = options.interpolation == Interpolation::nearest;
   for (const ResizeAxis& along : axes) {
-    require_table(is_nearest ? Shape{along.extent} : Shape{along.extent, 2 * filter_reach(along, options)},
-                  "the resized axis");
+    require(
+        is_nearest || !options.antialias || along.scale,
+        "antialiasing needs a fixed scale, but {} is resized to {}\n  give those sizes one value with --dim or --shape",
+        x.shape[along.axis], along.extent);
+    const int64_t longest = along.extent.most();
+    require_table(is_nearest ? Shape{longest} : Shape{longest, 2 * filter_reach(along, options)}, "the resized axis");
   }
   const std::string label = fmt::format("resize {} -> {}", to_string(x.shape), to_string(shape));
   Tensor result = x;

@@ -10,9 +10,9 @@ enum class Rounding : uint8_t { half_down, half_up, floor, ceil };
 
 struct ResizeAxis {
   int axis = 0;
-  int64_t extent = 0;                     ///< Of the output.
-  std::function<double(int64_t)> source;  ///< An output position's coordinate in the input.
-  double scale = 1;                       ///< Output positions for each input position.
+  Extent extent;                            ///< Of the output.
+  std::function<Expr(const Expr&)> source;  ///< An output position's coordinate in the input. Both are float64.
+  std::optional<double> scale = 1;          ///< Output positions for each input position; nothing if that varies.
 };
 
 struct ResizeOptions {

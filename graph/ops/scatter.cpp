@@ -14,7 +14,7 @@ Expr lands_on(const Tensor& targets, const Indices& i, int axis, const Var& upda
 
 /// For each place, the number along the axis of the last update that goes there, or -1.
 Tensor last_writers(Graph& graph, const Tensor& targets, const Shape& places, int axis) {
-  if (!graph.is_constant(targets)) {
+  if (!graph.is_constant(targets) || varies(places)) {
     return graph.compute("", places, [&](const Indices& i) {
       const Var update = fresh_var(targets.shape[axis]);
       return reduce(Reducer::max, {update},
@@ -40,7 +40,7 @@ Tensor scatter(Graph& graph, const std::string& label, const Tensor& x, const Te
                const Shape& places, int axis, Combine combine) {
   require(updates.type == x.type, "the updates are {}, not {}", to_string(updates.type), to_string(x.type));
   if (is_empty(updates.shape)) return x;
-  const int64_t count = updates.shape[axis];
+  const Extent count = updates.shape[axis];
   if (combine) {
     const Tensor arrivals = graph.compute("", x.shape, [&](const Indices& i) {
       const Var update = fresh_var(count);
@@ -54,7 +54,9 @@ Tensor scatter(Graph& graph, const std::string& label, const Tensor& x, const Te
   const Tensor writers = last_writers(graph, targets, places, axis);
   return graph.compute(label, x.shape, [&](const Indices& i) {
     const Expr writer = load(writers, broadcast_indices(places, i));
-    return select(below(writer, 0), load(x, i), load(updates, with(i, axis, lookup(relu(writer), count))));
+    // A run may have no update at all.
+    const Index update = lookup(relu(writer), larger(count, 1));
+    return select(below(writer, 0), load(x, i), load(updates, with(i, axis, update)));
   });
 }
 
@@ -64,9 +66,9 @@ Tensor scatter_elements(Graph& graph, const Tensor& x, const Tensor& positions, 
                         Combine combine) {
   const int along = resolve_axis(axis, x.rank());
   require_rank(positions, x.rank(), "the indices");
-  require_shape(updates, positions.shape, "the updates");
+  require_shape(graph, updates, positions.shape, "the updates");
   for (int other = 0; other < x.rank(); ++other) {
-    require(other == along || positions.shape[other] <= x.shape[other],
+    require(other == along || require_at_most(graph, positions.shape[other], x.shape[other]),
             "indices of shape {} do not fit data of shape {}", to_string(positions.shape), to_string(x.shape));
   }
   const Tensor targets = graph.compute("", positions.shape, [&](const Indices& i) {
@@ -83,14 +85,14 @@ Tensor scatter_nd(Graph& graph, const Tensor& x, const Tensor& positions, const 
   const Shape batch = part(positions.shape, 0, positions.rank() - 1);
   const Shape indexed = part(x.shape, 0, depth);
   const Shape piece = part(x.shape, depth, x.rank());
-  require_shape(updates, joined(batch, piece), "the updates");
-  const Tensor rows = reshape(graph, positions, {element_count(batch), depth});
+  require_shape(graph, updates, joined(batch, piece), "the updates");
+  const Tensor rows = reshape(graph, positions, {size_of(batch), depth});
   const Tensor targets = graph.compute("", {rows.shape[0], 1}, [&](const Indices& i) {
     Indices place;
     for (int64_t k = 0; k < depth; ++k) place.push_back(checked_position(load(rows, {i[0], k}), indexed[k], negative));
     return index_value(ordinal(place, indexed));
   });
-  const Tensor pieces = reshape(graph, x, {element_count(indexed), element_count(piece)});
+  const Tensor pieces = reshape(graph, x, {size_of(indexed), size_of(piece)});
   const Tensor result =
       scatter(graph, "scatter_nd " + to_string(x.shape), pieces, targets,
               reshape(graph, updates, with(pieces.shape, 0, rows.shape[0])), with(pieces.shape, 1, 1), 0, combine);
@@ -102,17 +104,18 @@ Tensor overwrite_run(Graph& graph, const Tensor& x, const Tensor& starts, const 
   const int along = resolve_axis(axis, x.rank());
   require(along > 0, "the axis cannot be the batch axis");
   require_rank(updates, x.rank(), "the updates");
-  const int64_t extent = x.shape[along];
-  const int64_t length = updates.shape[along];
-  require_shape(updates, with(x.shape, along, std::min(length, extent)), "the updates");
-  require_shape(starts, {x.shape[0]}, "the write indices");
+  const Extent extent = x.shape[along];
+  const Extent length = updates.shape[along];
+  require_shape(graph, updates, with(x.shape, along, smaller(length, extent)), "the updates");
+  require_shape(graph, starts, {x.shape[0]}, "the write indices");
   if (length == 0) return x;
   return graph.compute("tensor_scatter " + to_string(x.shape), x.shape, [&](const Indices& i) {
     const Expr start = load(starts, {i[0]});
     const Expr offset = circular ? floor_remainder(index_value(i[along]) - start, index_value(extent))
                                  : index_value(i[along] - lookup(start, extent - length + 1));
     const Expr inside = both(above(offset, -1), less(offset, index_value(length)));
-    return select(inside, load(updates, with(i, along, lookup(select(inside, offset, index_value(0)), length))),
+    return select(inside,
+                  load(updates, with(i, along, lookup(select(inside, offset, index_value(0)), larger(length, 1)))),
                   load(x, i));
   });
 }

@@ -22,7 +22,7 @@ void round_products(Dataflow& flow) {
     if (has_lookup(sum->reduction) || std::ranges::any_of(find_all(weights, Op::load), is_whole)) continue;
     const Expr narrow = cast(DType::bf16, weights);
     const std::optional<std::vector<Var>> axes = table_axes(flow.graph, scope_of(stage), narrow);
-    if (!axes || element_count(extents_of(*axes)) < least_narrow_elements) continue;
+    if (!axes || capacity_of(extents_of(*axes)) < least_narrow_elements) continue;
 
     const Tensor& source = data->tensor;
     if (!rounded.contains(source.id)) {

@@ -24,23 +24,38 @@ class TuningWarning(UserWarning):
     """Something is amiss with a log or a tuning run, such as a damaged line or a lost worker."""
 
 
-_SETTINGS = re.compile(r"(?: --(?:dim|shape) (?:'[^']*=\w+'|[^\s']+=\w+))+$", re.MULTILINE)
-_ENTRY = re.compile(r"(?<=\s)--(dim|shape) ([^\s=]+)$", re.MULTILINE)
+_SETTINGS = re.compile(r"(?: --(?:dim|shape|typical|state) (?:'[^']*=[^']+'|[^\s']+=[^\s']+))+$", re.MULTILINE)
+_SETTING = re.compile(r"(?:^|(?<=\s))--(dim|shape|typical|state) ([^\s'=]+)=([^\s']*[^\s':,])")
+_EXAMPLES = re.compile(r"such as (\d+\.\.\d+) or ([\d,]+\d)")
+_ENTRY = re.compile(r"(?:^|(?<=\s))--(dim|shape|typical) (?!or |and )([^\s=:]+)(?=:|$| gives)", re.MULTILINE)
 _KEYWORDS = {"dim": "dims", "shape": "shapes", "output-name": "output_names", "worker": "workers"}
 _FLAG = re.compile(
-    r"(?<=\s)--(dim|shape|typical|state|output-name|worker|signature|strict|threads|target|precision|timeout|time|trials"
-    r"|(?:task-)?early-stop)(?![\w-])(?: (\d+)(?![\w=]))?"
+    r"(?:^|(?<=\s))--(dim|shape|typical|state|output-name|worker|signature|strict|threads|target|precision|timeout"
+    r"|time|trials|(?:task-)?early-stop)(?![\w-])(?: (\d+)(?![\w=]))?"
 )
 
 
-def _as_arguments(flags: re.Match[str]) -> str:
-    words = shlex.split(flags[0])
+def _as_sizes(text: str) -> str:
+    if ends := re.fullmatch(r"(\d+)\.\.(\d+)", text):
+        return f"range({ends[1]}, {int(ends[2]) + 1})"
+    if "," in text:
+        return f"[{text.replace(',', ', ')}]"
+    return text if re.fullmatch(r"-?\d+|[A-Z]", text) else f'"{text}"'
+
+
+def _as_value(flag: str, text: str) -> str:
+    if flag == "shape":
+        return "[]" if text == "scalar" else f"[{', '.join(map(_as_sizes, text.split('x')))}]"
+    return f'"{text}"' if flag == "state" else _as_sizes(text)
+
+
+def _as_arguments(flags: str) -> str:
+    words = shlex.split(flags)
     groups: dict[str, list[str]] = {}
-    for flag, setting in zip(words[::2], words[1::2], strict=True):
-        name, value = setting.rsplit("=", 1)
-        text = value if flag == "--dim" else "[" + value.replace("scalar", "").replace("x", ", ") + "]"
-        groups.setdefault(_KEYWORDS[flag[2:]], []).append(f'"{name}": {text}')
-    return " " + ", ".join(f"{keyword}={{{', '.join(items)}}}" for keyword, items in groups.items())
+    for option, setting in zip(words[::2], words[1::2], strict=True):
+        flag, (name, value) = option[2:], setting.rsplit("=", 1)
+        groups.setdefault(_KEYWORDS.get(flag, flag), []).append(f'"{name}": {_as_value(flag, value)}')
+    return ", ".join(f"{keyword}={{{', '.join(items)}}}" for keyword, items in groups.items())
 
 
 def in_python_terms(message: str) -> str:
@@ -49,5 +64,8 @@ def in_python_terms(message: str) -> str:
     def keyword(flag: re.Match[str]) -> str:
         return f"{_KEYWORDS.get(flag[1], flag[1].replace('-', '_'))}={flag[2] or ''}"
 
-    message = _ENTRY.sub(lambda flag: f'{_KEYWORDS[flag[1]]}["{flag[2]}"]', message)
-    return _FLAG.sub(keyword, _SETTINGS.sub(_as_arguments, message))
+    message = _EXAMPLES.sub(lambda sizes: f"such as {_as_sizes(sizes[1])} or {_as_sizes(sizes[2])}", message)
+    message = _SETTINGS.sub(lambda flags: " " + _as_arguments(flags[0]), message)
+    message = _SETTING.sub(lambda flag: _as_arguments(shlex.join(flag[0].split())), message)
+    message = _ENTRY.sub(lambda flag: f'{_KEYWORDS.get(flag[1], flag[1])}["{flag[2]}"]', message)
+    return _FLAG.sub(keyword, message)

@@ -6,10 +6,26 @@ from pathlib import Path
 
 import nettune
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+import pytest
+from onnx import TensorProto, helper, numpy_helper, parser
 
 FIRST = np.random.default_rng(0).standard_normal((24, 40), np.float32)
 SECOND = np.random.default_rng(1).standard_normal((40, 8), np.float32)
+rng = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return rng.standard_normal(shape, np.float32)
+
+
+def parsed(text, opset=19):
+    return parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> test {text}')
+
+
+def refusal(call, *arguments, **options):
+    with pytest.raises(nettune.InputError) as caught:
+        call(*arguments, **options)
+    return str(caught.value)
 
 
 def onnx_model(nodes, inputs, outputs, weights=None, domains=()):

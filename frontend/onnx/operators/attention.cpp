@@ -45,30 +45,30 @@ Expr hide_unless(const Expr& seen, DType type) {
   return select(seen, real_constant(type, 0), real_constant(type, -infinity));
 }
 
-Tensor mask_bias(Node& node, DType type, int64_t keys) {
+Tensor mask_bias(Node& node, DType type, const Extent& keys) {
   const Tensor& given = node.input(3);
   const Tensor mask = given.type == DType::boolean
                           ? map(node.graph, "", given, [&](const Expr& seen) { return hide_unless(seen, type); })
                           : convert(node.graph, given, type);
   // From operator set 24, a mask may leave out the last keys, which hides them.
   Shape missing(mask.rank(), 0);
-  if (node.opset >= 24 && mask.rank() > 0) missing.back() = std::max<int64_t>(0, keys - mask.shape.back());
+  if (node.opset >= 24 && mask.rank() > 0) missing.back() = larger(0, keys - mask.shape.back());
   return pad(node.graph, mask, Shape(mask.rank(), 0), missing, PadMode::constant, real_constant(type, -infinity));
 }
 
 /// Hides the keys that are out of a query's reach, and those that only pad a cache. The queries follow the past keys;
 /// in a padded cache they are the last of the real ones.
-std::optional<Tensor> position_bias(Node& node, const Tensor& query, const Reach& reach, int64_t keys,
-                                    int64_t past_keys) {
+std::optional<Tensor> position_bias(Node& node, const Tensor& query, const Reach& reach, const Extent& keys,
+                                    const Extent& past_keys) {
   const std::optional<Tensor> lengths = node.optional_input(6);
   const bool is_bounded = reach.before >= 0 || reach.after >= 0;
   if (!lengths && !is_bounded) return std::nullopt;
-  if (lengths) require_shape(*lengths, {query.shape[0]}, "nonpad_kv_seqlen");
-  const int64_t queries = query.shape[2];
-  const Shape shape = lengths ? Shape{query.shape[0], 1, is_bounded ? queries : 1, keys} : Shape{queries, keys};
+  if (lengths) require_shape(node.graph, *lengths, {query.shape[0]}, "nonpad_kv_seqlen");
+  const Extent queries = query.shape[2];
+  const Shape shape = lengths ? Shape{query.shape[0], 1, is_bounded ? queries : Extent(1), keys} : Shape{queries, keys};
   return node.graph.compute("", shape, [&](const Indices& i) {
-    const Index length = lengths ? lookup(load(*lengths, {i[0]}), keys + 1) : keys;
-    const Index position = i[i.size() - 2] + (lengths ? length - queries : past_keys);
+    const Index length = lengths ? lookup(load(*lengths, {i[0]}), keys + 1) : Index(keys);
+    const Index position = i[i.size() - 2] + (lengths ? length - queries : Index(past_keys));
     const auto is_at_most = [](const Index& a, int64_t b) { return apply(Op::le, {index_value(a), index_value(b)}); };
     Expr seen = is_at_most(i.back() - length, -1);
     if (reach.before >= 0) seen = both(seen, is_at_most(position - i.back(), reach.before));

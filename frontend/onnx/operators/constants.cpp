@@ -73,11 +73,7 @@ Values hamming_window(Node& node) {
 Values range_node(Node& node) {
   // Half precision is counted in float32 anyway.
   require(node.opset < 27 || is_float(element_type(node.integer("stash_type", 1))), "stash_type must be a float type");
-  if (node.graph.sizes(node.input(0)) || node.graph.sizes(node.input(1))) {
-    const Shape start = node.sizes(0), limit = node.sizes(1);
-    require(start.size() == 1 && limit.size() == 1, "the start, the limit and the step must be scalars");
-    return {size_range(node.graph, node.input(0).type, start[0], limit[0], node.constant_integer(2))};
-  }
+  if (const auto counted = size_range(node.graph, node.input(0), node.input(1), node.input(2))) return {*counted};
   return {range(node.graph, node.constant(0), node.constant(1), node.constant(2), DType::f64)};
 }
 

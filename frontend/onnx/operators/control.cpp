@@ -115,7 +115,7 @@ Values scan_node(Node& node) {
   const Axes input_axes = list("scan_input_axes", scanned);
   const std::vector<int64_t> backwards = list("scan_input_directions", scanned);
   const auto length = [&](int k) {
-    return node.input(states + k).shape[resolve_axis(input_axes[k], node.input(states + k).rank())];
+    return int64_t{node.input(states + k).shape[resolve_axis(input_axes[k], node.input(states + k).rank())]};
   };
   require(length(0) <= most_steps, "the scan has over {} steps, which is too many to unroll", most_steps);
 

@@ -62,12 +62,12 @@ Values conv_transpose_node(Node& node) {
   element_count(wanted);
   for (int axis = 0; axis < rank; ++axis) {
     require_bounded(extra[axis], "output_padding");
-    const int64_t extent = x.shape[axis + 2];
+    const Extent extent = x.shape[axis + 2];
     if (!wanted.empty() || auto_pad(node).starts_with("SAME")) {
-      const int64_t full = (extent - 1) * window.strides[axis] + window.span(axis) + extra[axis];
-      const int64_t excess = full - (wanted.empty() ? extent * window.strides[axis] : wanted[axis]);
-      window.pad_evenly(axis, std::max<int64_t>(excess, 0), auto_pad(node) != "SAME_UPPER");
-      window.after[axis] += std::min<int64_t>(excess, 0);
+      const Extent full = (extent - 1) * window.strides[axis] + window.span(axis) + extra[axis];
+      const Extent excess = full - (wanted.empty() ? extent * window.strides[axis] : wanted[axis]);
+      window.pad_evenly(axis, larger(excess, 0), auto_pad(node) != "SAME_UPPER");
+      window.after[axis] += smaller(excess, 0);
     }
     window.after[axis] += -extra[axis];
   }
@@ -85,7 +85,7 @@ Values causal_conv(Node& node) {
   window.check(x.shape);
   const Shape state = with(x.shape, 2, window.span(0) - 1);
   const Tensor past = node.has_input(3) ? node.input(3) : zeros(graph, x.type, state);
-  require_shape(past, state, "the past state");
+  require_shape(graph, past, state, "the past state");
   const Tensor whole = concat(graph, {past, x}, 2);
   Tensor result = with_bias(node, x.shape[2] == 0 ? x : conv(graph, whole, weights, window, x.shape[1]))[0].tensor;
   if (node.choice("activation", {"none", "silu", "swish"}) != "none") {
@@ -111,16 +111,16 @@ Values max_pool_node(Node& node) {
 Values max_unpool(Node& node) {
   Graph& graph = node.graph;
   const Tensor& x = node.input(0);
-  require_shape(node.input(1), x.shape, "the indices");
+  require_shape(graph, node.input(1), x.shape, "the indices");
   const Window window = read_window(node, x, node.integers("kernel_shape"));
   Shape shape = x.shape;
   for (int axis = 0; axis < window.rank(); ++axis) {
     shape[axis + 2] =
         (x.shape[axis + 2] - 1) * window.strides[axis] + window.span(axis) - window.before[axis] - window.after[axis];
   }
-  if (node.has_input(2)) shape = node.constant_integers(2);
+  if (node.has_input(2)) shape = node.sizes(2);
   require(shape.size() == x.rank(), "output_shape must have {} entries", x.rank());
-  const Tensor flat = scatter_elements(graph, zeros(graph, x.type, {element_count(shape)}),
+  const Tensor flat = scatter_elements(graph, zeros(graph, x.type, {size_of(shape)}),
                                        reshape(graph, node.input(1), {-1}), reshape(graph, x, {-1}), 0, std::nullopt);
   return {reshape(graph, flat, shape)};
 }

@@ -56,7 +56,7 @@ Values cumulative(Node& node, Reducer reducer) {
 
 Values top_k_node(Node& node) {
   node.accept("sorted");  // The results are always sorted.
-  const int64_t k = node.opset < 10 ? node.integer("k") : node.constant_integer(1);
+  const Extent k = node.opset < 10 ? Extent(node.integer("k")) : node.size(1);
   const Ranking best = top_k(node.graph, node.input(0), node.integer("axis", -1), k, node.flag("largest", true));
   return {best.values, best.positions};
 }

@@ -38,12 +38,8 @@ Values flatten_node(Node& node) {
 
 Values squeeze_node(Node& node) {
   const Tensor& x = node.input(0);
-  Axes axes = node.moved_integers("axes", 1, 13).value_or(Axes());
-  if (axes.empty()) {
-    axes = axis_range(0, x.rank());
-    std::erase_if(axes, [&](int64_t axis) { return x.shape[axis] > 1 || x.shape[axis] < 1; });
-  }
-  return {squeeze(node.graph, x, axes)};
+  const Axes axes = node.moved_integers("axes", 1, 13).value_or(Axes());
+  return {squeeze(node.graph, x, axes.empty() ? unit_axes(x) : axes)};
 }
 
 Values unsqueeze_node(Node& node) {

@@ -128,16 +128,16 @@ Values convolution(Node& node) {
 Values transposed_convolution(Node& node) {
   const Layout layout(node, node.input(2));
   const Tensor x = layout.enter(node.input(2)), weights = weights_of(node, layout);
-  const Shape sizes = node.constant_integers(0);
-  element_count(sizes);
+  const Shape sizes = node.sizes(0);
+  capacity_of(sizes);
   Shape shape = joined({x.shape[0], weights.shape[1]}, sizes);
   if (sizes.size() == layout.rank) {
     shape = joined({sizes[0], sizes[layout.channel()]},
                    part(sizes, layout.first_spatial(), layout.first_spatial() + layout.rank - 2));
   }
   Window window = padded(node, layout, window_of(node, layout, part(weights.shape, 2, layout.rank)), shape);
-  require(window.positions(shape) == part(x.shape, 2, layout.rank) && shape[0] == x.shape[0] &&
-              shape[1] % weights.shape[1] == 0,
+  require(common_shape(node.graph, window.positions(shape), part(x.shape, 2, layout.rank)) &&
+              node.graph.require_equal(shape[0], x.shape[0]) && shape[1] % weights.shape[1] == 0,
           "a result of shape {} does not fit an input of shape {}", to_string(sizes), to_string(node.input(2).shape));
   for (int axis = 0; axis < window.rank(); ++axis) {
     window.after[axis] =
@@ -223,15 +223,19 @@ Values resize_node(Node& node, Interpolation interpolation) {
   const Tensor x = nearest ? node.input(0) : convert(node.graph, node.input(0), DType::f32);
   std::vector<ResizeAxis> axes;
   for (const int axis : {1, 2}) {
-    const int64_t from = x.shape[axis], to = node.constant_integers(1)[axis - 1];
+    const Extent from = x.shape[axis], to = node.sizes(1)[axis - 1];
     require(to > 0 && to < 1 << 24, "the size {} is out of range", to);
     if (from == to) continue;
-    const int64_t corner = align && to > 1 ? 1 : 0;
-    const float scale = static_cast<float>(from - corner) / static_cast<float>(to - corner);
-    const auto source_of = [=](int64_t position) {
-      float source = (static_cast<float>(position) + (centred ? 0.5F : 0)) * scale;
-      if (centred && !nearest) source -= 0.5F;
-      return interpolation == Interpolation::cubic ? std::nearbyint(source * cubic_steps) / cubic_steps : source;
+    const Extent corner = align ? smaller(to - 1, 1) : Extent(0);
+    const auto real = [](const Extent& size) { return cast(DType::f32, index_value(size)); };
+    // A scale that is the same in every run is written without sizes.
+    const std::optional<Extent> times = from.varies() && !align ? exact_quotient(to, from) : std::nullopt;
+    const Expr scale = times ? 1 / real(*times) : real(from - corner) / real(to - corner);
+    const auto source_of = [=](const Expr& position) {
+      Expr source = (cast(DType::f32, position) + (centred ? 0.5 : 0)) * scale;
+      if (centred && !nearest) source = source - 0.5;
+      if (interpolation == Interpolation::cubic) source = unary(Op::round, source * cubic_steps) / cubic_steps;
+      return cast(DType::f64, source);
     };
     axes.push_back({axis, to, source_of});
   }

@@ -16,7 +16,7 @@ constexpr int64_t far_end = std::numeric_limits<int64_t>::max() / 2;
 
 Values strided_slice(Node& node) {
   const Tensor& x = node.input(0);
-  const Shape begins = node.constant_integers(1), ends = node.constant_integers(2), steps = node.constant_integers(3);
+  const Shape begins = node.sizes(1), ends = node.sizes(2), steps = node.constant_integers(3);
   const int count = static_cast<int>(begins.size());
   require(ends.size() == count && steps.size() == count && count < 64, "begin, end and strides must have one length");
   const auto mask = [&](const char* name) {
@@ -36,10 +36,12 @@ Values strided_slice(Node& node) {
       for (int skipped = 0; skipped < unnamed; ++skipped) kept.push_back(axis++);
     } else if (added >> k & 1) {
       kept.push_back(-1);
-    } else if (const int64_t extent = x.shape[axis]; removed >> k & 1) {
-      require(begins[k] >= -extent && begins[k] < extent, "index {} is out of range for an axis of {}", begins[k],
-              extent);
-      slices.push_back({axis++, floor_mod(begins[k], extent), floor_mod(begins[k], extent) + 1});
+    } else if (const Extent extent = x.shape[axis]; removed >> k & 1) {
+      const Extent position = begins[k] < 0 ? begins[k] + extent : begins[k];
+      require(position.most() >= 0 && position.least() < extent.most() && require_at_most(node.graph, 0, position) &&
+                  require_at_most(node.graph, position + 1, extent),
+              "index {} is out of range for an axis of {}", begins[k], extent);
+      slices.push_back({axis++, position, position + 1});
     } else {
       const int64_t forward = steps[k] > 0 ? far_end : -far_end;
       Slice range{axis, open_begin >> k & 1 ? Extent(-forward) : begins[k],
@@ -58,12 +60,13 @@ Values strided_slice(Node& node) {
 
 Values slice_node(Node& node) {
   const Tensor& x = node.input(0);
-  const Shape begins = node.constant_integers(1), sizes = node.constant_integers(2);
+  const Shape begins = node.sizes(1), sizes = node.sizes(2);
   require(begins.size() == x.rank() && sizes.size() == x.rank(), "begin and size must cover the {} axes", x.rank());
   std::vector<Slice> slices;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const int64_t begin = begins[axis], size = sizes[axis], extent = x.shape[axis];
-    require(begin >= 0 && begin <= extent && size >= -1 && size <= extent - begin,
+    const Extent begin = begins[axis], size = sizes[axis], extent = x.shape[axis];
+    require(begin >= 0 && size >= -1 && std::max(begin.least(), size.least()) <= extent.most() &&
+                require_at_most(node.graph, begin + larger(size, 0), extent),
             "{} elements from {} do not fit an axis of {}", size, begin, extent);
     slices.push_back({axis, begin, size < 0 ? extent : begin + size});
   }
@@ -84,7 +87,8 @@ Values roll(Node& node) {
     for (size_t k = 0; k < axes.size(); ++k) {
       const int axis = resolve_axis(axes[k], x.rank());
       require_bounded(shifts[k], "the shift");
-      i[axis] = (i[axis] + floor_mod(-shifts[k], x.shape[axis])) % x.shape[axis];
+      const Extent shift = x.shape[axis].varies() ? -shifts[k] : -shifts[k] % x.shape[axis];
+      i[axis] = (i[axis] + shift) % x.shape[axis];
     }
     return i;
   })};
@@ -97,7 +101,7 @@ Values band_part(Node& node) {
     const int64_t count = node.constant_integer(position);
     return count < 0 ? all : std::min(count, all);
   };
-  const int64_t lower = diagonals(1, x.shape[row]), upper = diagonals(2, x.shape[row + 1]);
+  const int64_t lower = diagonals(1, x.shape[row].most()), upper = diagonals(2, x.shape[row + 1].most());
   return {node.graph.compute("band", x.shape, [&](const Indices& i) {
     return select(in_range(i[row + 1] - i[row] + lower, lower + upper + 1), load(x, i), real_constant(x.type, 0));
   })};
@@ -134,8 +138,7 @@ Operators indexing_operators() {
       {"MatrixBandPart", band_part},
       {"Gather GatherV2 ResourceGather", gather_node},
       {"GatherNd", gather_nd_node},
-      {"ScatterNd",
-       [](Node& n) { return scatter(n, zeros(n.graph, n.input(1).type, n.constant_integers(2)), 0, Reducer::sum); }},
+      {"ScatterNd", [](Node& n) { return scatter(n, zeros(n.graph, n.input(1).type, n.sizes(2)), 0, Reducer::sum); }},
       {"TensorScatterUpdate", [](Node& n) { return scatter(n, n.input(0), 1, std::nullopt); }},
       {"TensorScatterAdd", [](Node& n) { return scatter(n, n.input(0), 1, Reducer::sum); }},
   };

@@ -57,7 +57,7 @@ Values cumulative(Node& node, Reducer reducer) {
 
 Values top_k_node(Node& node) {
   node.accept("sorted");  // The results are always sorted.
-  const Ranking best = top_k(node.graph, node.input(0), -1, node.constant_integer(1), true);
+  const Ranking best = top_k(node.graph, node.input(0), -1, node.size(1), true);
   return {best.values, convert(node.graph, best.positions, node.type("index_type", DType::i32))};
 }
 

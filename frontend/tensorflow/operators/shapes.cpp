@@ -15,15 +15,13 @@ constexpr int64_t most_parts = 1 << 16;
 
 Values squeeze_node(Node& node) {
   const Tensor& x = node.input(0);
-  if (const Axes axes = node.integers("squeeze_dims"); !axes.empty()) return {squeeze(node.graph, x, axes)};
-  Shape shape = x.shape;
-  std::erase(shape, 1);
-  return {reshape(node.graph, x, shape)};
+  const Axes axes = node.integers("squeeze_dims");
+  return {squeeze(node.graph, x, axes.empty() ? unit_axes(x) : axes)};
 }
 
 Values broadcast_to(Node& node) {
-  const Shape shape = node.constant_integers(1);
-  element_count(shape);
+  const Shape shape = node.sizes(1);
+  capacity_of(shape);
   require_broadcasts_to(node.graph, node.input(0), shape, "the input");
   return {expand(node.graph, node.input(0), shape)};
 }
@@ -34,7 +32,7 @@ Values concat_node(Node& node) {
   return {concat(node.graph, node.inputs(0, last), node.constant_integer(last))};
 }
 
-int64_t extent_of(const Tensor& x, int64_t axis) { return x.shape[resolve_axis(axis, x.rank())]; }
+Extent extent_of(const Tensor& x, int64_t axis) { return x.shape[resolve_axis(axis, x.rank())]; }
 
 Values split_into(Node& node, const Tensor& x, int64_t axis, const Shape& sizes) {
   const std::vector<Tensor> parts = split(node.graph, x, axis, sizes);
@@ -50,17 +48,17 @@ Values split_evenly(Node& node) {
 Values split_by_sizes(Node& node) {
   node.accept("num_split");
   const int64_t axis = node.constant_integer(2);
-  Shape sizes = node.constant_integers(1);
-  int64_t rest = extent_of(node.input(0), axis);
-  for (const int64_t size : sizes) rest -= std::clamp<int64_t>(size, 0, max_elements);
+  Shape sizes = node.sizes(1);
+  Extent rest = extent_of(node.input(0), axis);
+  for (const Extent& size : sizes) rest = rest - smaller(larger(size, 0), max_elements);
   if (const auto open = std::ranges::find(sizes, Extent(-1)); open != sizes.end()) *open = rest;
   return split_into(node, node.input(0), axis, sizes);
 }
 
 Values unpack(Node& node) {
   const int64_t axis = node.integer("axis", 0), count = node.integer("num");
-  require(count == extent_of(node.input(0), axis) && count <= most_parts, "a tensor of shape {} cannot make {} parts",
-          to_string(node.input(0).shape), count);
+  require(count <= most_parts && count >= 0 && node.graph.require_equal(extent_of(node.input(0), axis), count),
+          "a tensor of shape {} cannot make {} parts", to_string(node.input(0).shape), count);
   Values parts;
   for (int64_t i = 0; i < count; ++i) parts.emplace_back(take(node.graph, node.input(0), axis, i));
   return parts;
@@ -69,8 +67,8 @@ Values unpack(Node& node) {
 /// Amounts before and after for each of some axes, as a flat list.
 Shape pairs(Node& node, int position, int64_t count) {
   require_shape(node.input(position), {count, 2}, "the table of amounts");
-  const Shape amounts = node.constant_integers(position);
-  for (const int64_t amount : amounts)
+  const Shape amounts = node.sizes(position);
+  for (const Extent& amount : amounts)
     require(amount >= 0 && amount <= max_elements, "the amount {} is out of range", amount);
   return amounts;
 }
@@ -102,8 +100,9 @@ Values space_to_batch(Node& node) {
   const Shape block = block_of(node), padding = pairs(node, 2, std::ssize(block));
   Shape shape = with(x.shape, 0, checked_product(x.shape[0], element_count(block)));
   for (size_t k = 0; k < block.size(); ++k) {
-    const int64_t padded = x.shape[k + 1] + padding[2 * k] + padding[2 * k + 1];
-    require(padded % block[k] == 0, "a padded extent of {} does not form blocks of {}", padded, block[k]);
+    const Extent padded = x.shape[k + 1] + padding[2 * k] + padding[2 * k + 1];
+    require(node.graph.require_equal(padded % block[k], 0).has_value(),
+            "a padded extent of {} does not form blocks of {}", padded, block[k]);
     shape[k + 1] = padded / block[k];
   }
   Value result = view(node.graph, x, shape, [&](Indices i) {
@@ -118,7 +117,8 @@ Values space_to_batch(Node& node) {
 Values batch_to_space(Node& node) {
   const Tensor& x = node.input(0);
   const Shape block = block_of(node), crops = pairs(node, 2, std::ssize(block));
-  require(x.shape[0] % is_empty(block), "a batch of {} does not form blocks of {}", x.shape[0], to_string(block));
+  require(node.graph.require_equal(x.shape[0] % element_count(block), 0).has_value(),
+          "a batch of {} does not form blocks of {}", x.shape[0], to_string(block));
   Shape shape = with(x.shape, 0, x.shape[0] / element_count(block));
   for (size_t k = 0; k < block.size(); ++k) {
     shape[k + 1] = checked_product(x.shape[k + 1], block[k]) - crops[2 * k] - crops[2 * k + 1];
@@ -143,12 +143,12 @@ Values batch_to_space(Node& node) {
 
 Operators shape_operators() {
   return {
-      {"Reshape", [](Node& n) { return Values{reshape(n.graph, n.input(0), n.constant_integers(1))}; }},
+      {"Reshape", [](Node& n) { return Values{reshape(n.graph, n.input(0), n.sizes(1))}; }},
       {"Squeeze", squeeze_node},
       {"ExpandDims", [](Node& n) { return Values{unsqueeze(n.graph, n.input(0), {n.constant_integer(1)})}; }},
       {"Transpose", [](Node& n) { return Values{transpose(n.graph, n.input(0), n.constant_integers(1))}; }},
       {"BroadcastTo", broadcast_to},
-      {"Tile", [](Node& n) { return Values{tile(n.graph, n.input(0), n.constant_integers(1))}; }},
+      {"Tile", [](Node& n) { return Values{tile(n.graph, n.input(0), n.sizes(1))}; }},
       {"Concat ConcatV2", concat_node},
       {"Pack", [](Node& n) { return Values{stack(n.graph, n.inputs(), n.integer("axis", 0))}; }},
       {"Split", split_evenly},

@@ -37,12 +37,13 @@ Value filled(Node& node, const Shape& shape, double value) {
 
 Values fill(Node& node) {
   require_rank(node.input(1), 0, "the value");
-  const Shape shape = node.constant_integers(0);
-  element_count(shape);
+  const Shape shape = node.sizes(0);
+  capacity_of(shape);
   return {expand(node.graph, node.input(1), shape)};
 }
 
 Values range_node(Node& node) {
+  if (const auto counted = size_range(node.graph, node.input(0), node.input(1), node.input(2))) return {*counted};
   const Array start = node.constant(0);
   return {range(node.graph, start, node.constant(1), node.constant(2), start.type())};
 }
@@ -52,10 +53,13 @@ Values one_hot_node(Node& node) {
                   node.input(3), false)};
 }
 
-Value integers(Node& node, const Shape& shape, const std::vector<int64_t>& values) {
-  const Array array = Array::of_integers(node.type("out_type", DType::i32), shape, values);
-  require(array.integers() == values, "its result does not fit {}", to_string(array.type()));
-  return node.graph.constant(array);
+Value integers(Node& node, const Shape& shape, const Shape& values) {
+  const DType type = node.type("out_type", DType::i32);
+  for (const Extent& value : values) {
+    require(integer_constant(type, value.most())->integer == value.most(), "its result does not fit {}",
+            to_string(type));
+  }
+  return convert(node.graph, node.graph.size_list(shape, values), type);
 }
 
 Values shapes(Node& node) {
@@ -65,8 +69,8 @@ Values shapes(Node& node) {
 }
 
 Values broadcast_arguments(Node& node) {
-  const Shape shape = broadcast_shapes(node.graph, node.constant_integers(0), node.constant_integers(1));
-  return {node.graph.constant(Array::of_integers(node.input(0).type, {std::ssize(shape)}, shape))};
+  const Shape shape = broadcast_shapes(node.graph, node.sizes(0), node.sizes(1));
+  return {convert(node.graph, node.graph.size_list({std::ssize(shape)}, shape), node.input(0).type)};
 }
 
 Values variable(Node& node) {
@@ -154,7 +158,7 @@ Operators source_operators() {
       {"Range", range_node},
       {"OneHot", one_hot_node},
       {"Shape ShapeN", shapes},
-      {"Size", [](Node& n) { return Values{integers(n, {}, {element_count(n.input(0).shape)})}; }},
+      {"Size", [](Node& n) { return Values{integers(n, {}, {size_of(n.input(0).shape)})}; }},
       {"Rank", [](Node& n) { return Values{integers(n, {}, {n.input(0).rank()})}; }},
       {"BroadcastArgs", broadcast_arguments},
       {"VarHandleOp Variable VariableV2", variable},

@@ -1,0 +1,145 @@
+"""Models whose sizes vary from run to run."""
+
+import nettune
+import numpy as np
+import onnxruntime as ort
+import pytest
+from networks import normal, parsed, perceptron, perceptron_of, refusal, untuned
+
+
+def check_perceptron(model, rows):
+    x = normal(rows, 24)
+    np.testing.assert_allclose(model.run({"x": x})["y"], perceptron_of(x), 1e-4, 1e-4, strict=True)
+
+
+SUM = "(float[n] a, float[n] b) => (y) { y = Add(a, b) }"
+
+
+def test_a_range_takes_every_size_and_no_other():
+    model = untuned(nettune.import_model(perceptron("batch"), dims={"batch": range(20)}))
+    assert model.dims == {"batch": range(20)}
+    assert model.inputs == [nettune.Port("x", (19, 24), "float32", ("batch", ""))]
+    message = refusal(model.run, {"x": normal(20, 24)})
+    assert '"batch" is 20' in message and "0..19" in message and 'dims["batch"]' in message
+    for rows in reversed(range(20)):
+        check_perceptron(model, rows)
+    x, y = normal(5, 24), np.empty((5, 8), np.float32)
+    assert model.run({"x": x}, out={"y": y})["y"] is y
+    np.testing.assert_allclose(y, perceptron_of(x), 1e-4, 1e-4)
+    assert '"y"' in refusal(model.run, {"x": normal(4, 24)}, out={"y": y})
+
+
+def test_a_list_takes_just_its_sizes_and_an_axis_needs_no_name():
+    model = untuned(nettune.import_model(perceptron(None), shapes={"x": [[1, 8, 3], 24]}))
+    message = refusal(model.run, {"x": normal(2, 24)})
+    assert "1,3,8" in message and 'shapes["x"]' in message
+    for rows in (8, 1, 3):
+        check_perceptron(model, rows)
+
+
+def test_inputs_must_agree_on_a_dimension():
+    model = untuned(nettune.import_model(parsed(SUM), dims={"n": range(1, 9)}))
+    assert '"n" is 2 in input "a" and 3 in input "b"' in refusal(model.run, {"a": normal(2), "b": normal(3)})
+    assert model.run({"a": np.float32([1]), "b": np.float32([2])})["y"] == [3]
+
+
+@pytest.mark.parametrize(
+    ("name", "given"), [("n + m", {}), ("total", {"total": "n + m"}), ("total", {}), ("total", {"total": range(1, 99)})]
+)
+def test_a_dimension_follows_from_its_name_its_formula_or_its_use(name, given):
+    source = parsed("(float[n] a, float[m] b, float[k] c) => (y) { j = Concat<axis=0>(a, b) y = Add(j, c) }")
+    source.graph.input[2].type.tensor_type.shape.dim[0].dim_param = name
+    model = untuned(nettune.import_model(source, dims={"n": range(5), "m": range(1, 5)} | given, typical={"n": 2}))
+    assert model.dims.keys() == {"n", "m"}
+    a, b, c = normal(2), normal(3), normal(5)
+    assert "must be 5" in refusal(model.run, {"a": a, "b": b, "c": normal(4)})
+    np.testing.assert_array_equal(model.run({"a": a, "b": b, "c": c})["y"], np.concatenate([a, b]) + c)
+
+
+def test_a_length_plus_one_is_that_where_no_cache_grows():
+    source = parsed("(float[n] a, float[k] b) => (y, z) { y = Neg(a) z = Neg(b) }")
+    source.graph.input[1].type.tensor_type.shape.dim[0].dim_param = "n + 1"
+    assert nettune.import_model(source, dims={"n": range(1, 5)}).inputs[1].shape == (5,)
+
+
+def test_a_run_checks_what_only_some_sizes_meet():
+    source = parsed("(float[n] x) => (y) <int64[2] s = {-1, 4}> { y = Reshape(x, s) }")
+    model = untuned(nettune.import_model(source, dims={"n": range(4, 17)}))
+    assert '"n" is 7' in refusal(model.run, {"x": normal(7)})
+    x = normal(12)
+    np.testing.assert_array_equal(model.run({"x": x})["y"], x.reshape(3, 4))
+
+
+def test_each_typical_size_has_tasks_of_its_own():
+    def count(typical):
+        return len(nettune.import_model(perceptron("n"), dims={"n": range(1, 65)}, typical={"n": typical}).tasks())
+
+    assert count([2, 16, 64]) == 3 * count(16)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({}, "such as range(1, 513) or [1, 8, 32]"),
+        ({"dims": {"n": range(1, 9)}, "typical": {"n": 9}}, 'typical={"n": 9} is not among the sizes that dims["n"]'),
+        ({"dims": {"n": 4}, "typical": {"n": 4}}, 'no dimension "n" varies'),
+        ({"dims": {"n": range(-1, 4)}}, "-1"),
+        ({"dims": {"n": "m + 1"}}, 'dims["n"]: "m + 1" is no size'),
+        ({"dims": {"n": range(1, 9)}, "shapes": {"a": [range(1, 5)]}}, 'shapes={"a": [range(1, 5)]} disagrees with'),
+    ],
+)
+def test_bad_sizes_are_named_in_python_terms(options, words):
+    assert words in refusal(nettune.import_model, parsed(SUM), **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("<int64[2] s = {2, 12}> { y = Reshape(x, s) }", "holds only if n is 2"),
+        ("{ y = Squeeze(x) }", "whether n is at most 1"),
+        ("<float[1, 1, 4] w = {1, 1, 1, 1}, float[1, 1, 1] r = {1}> { y = RNN(x, w, r) }", "size n varies"),
+        ("{ y = Scan<num_scan_inputs=1, body=b(float[3,4] a) => (float[3,4] c) { c = Neg(a) }>(x) }", "size n varies"),
+        (
+            """<int64 two = {24}> { s = Size(x) big = Greater(s, two)
+               y = If<then_branch=t() => (a) { a = Neg(x) }, else_branch=e() => (b) { b = Abs(x) }>(big) }""",
+            "depends on the size n",
+        ),
+    ],
+)
+def test_what_needs_one_size_names_the_node_the_dimension_and_the_way_out(text, words):
+    source = parsed(f"(float[n, 3, 4] x) => (y) {text}")
+    message = refusal(nettune.import_model, source, dims={"n": range(1, 9)})
+    assert source.graph.node[-1].op_type in message and words in message and "dims=" in message
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        """<int64 least = {0}> { s = Size(x) some = Greater(s, least)
+           y = If<then_branch=t() => (a) { a = Neg(x) }, else_branch=e() => (b) { b = Abs(x) }>(some) }""",
+        "<float[4] s = {1, 1, 0.7, 3}> { y = Resize(x, , s) }",
+        '<float[4] s = {1, 1, 0.6, 0.5}> { y = Resize<mode="linear", antialias=1>(x, , s) }',
+        '<int64[4] s = {1, 2, 5, 7}> { y = Resize<mode="linear">(x, , , s) }',
+        "{ y = AveragePool<kernel_shape=[3, 2], strides=[2, 2], pads=[1, 0, 1, 0], ceil_mode=1>(x) }",
+        "<int64[1] k = {2}> { y, at = TopK(x, k) }",
+        "<int64[1] a = {2}> { at = ArgMax<axis=2>(x) low = ReduceMin(x, a) y = ScatterElements<axis=2>(x, at, low) }",
+        """<float zero = {0}, float one = {1}, int64 last = {3}>
+           { s = Shape(x) w = Gather(s, last) f = Cast<to=1>(w) r = Range(zero, f, one) y = Add(x, r) }""",
+        "{ y = Attention<is_causal=1>(x, x, x) }",
+    ],
+)
+def test_operators_agree_with_onnx_runtime(text):
+    width = 8 if "Attention" in text else "w"
+    source = parsed(f"(float[1, 2, h, {width}] x) => (y) {text}", 23)
+    dims = {"h": range(2, 24)} | ({"w": range(2, 140)} if width == "w" else {})
+    model = untuned(nettune.import_model(source, dims=dims, typical=dict.fromkeys(dims, 16)))
+    peer = ort.InferenceSession(source.SerializeToString())
+    for h, w in [(23, 139), (2, 2), (10, 13), (7, 64)]:
+        inputs = {"x": normal(1, 2, h, w if width == "w" else width)}
+        np.testing.assert_allclose(model.run(inputs)["y"], peer.run(None, inputs)[0], 1e-4, 1e-4, strict=True)
+
+
+def test_a_built_in_network_takes_ranges():
+    network = nettune.import_model("bert-base", dims={"batch": [1, 4], "sequence": range(1, 129)})
+    assert network.outputs[0].shape[:2] == (4, 128) and network.outputs[0].axes[:2] == ("batch", "sequence")
+    assert "512" in refusal(nettune.import_model, "bert-base", dims={"sequence": range(1, 600)})
