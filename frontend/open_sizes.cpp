@@ -13,6 +13,9 @@ using Import = std::function<Graph(const ImportOptions&)>;
 constexpr size_t most_terms_tried = 6;
 
 std::optional<Graph> attempt(ImportOptions options, const Import& import) {
+  // A fault in these is for the final import to report.
+  options.state.clear();
+  options.typical.clear();
   options.on_note = nullptr;
   try {
     return import_with_sizes(std::move(options), import);

@@ -47,7 +47,10 @@ std::vector<Extents> make_guesses(const OpenShapes& open) {
     for (size_t axis = 0; axis < input.shape->size(); ++axis) {
       if ((*input.shape)[axis].extent >= 0) continue;
       const auto [entry, is_new] = first.try_emplace(key_of(input, axis), plausible_extent(*input.shape, axis));
-      if (is_new) keys.push_back(entry->first);
+      if (!is_new) continue;
+      keys.push_back(entry->first);
+      // A mask that is shorter than the past and the new tokens may import, and fail only in a run.
+      if (entry->first.starts_with("total_")) entry->second *= 2;
     }
   }
   std::vector<Extents> guesses;

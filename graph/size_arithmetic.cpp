@@ -7,6 +7,7 @@
 
 #include "graph/expr/rewrite.hpp"
 #include "graph/graph.hpp"
+#include "graph/ops/scalar.hpp"
 
 namespace nt {
 namespace {
@@ -107,6 +108,26 @@ Expr as_formula(const Expr& node) {
   return value ? cast(node.type(), index_value(value->numerator)) : node;
 }
 
+/// If the node is a division by a positive number that rounds down, or its remainder, that as one formula.
+Expr floored(const Expr& node) {
+  if (node->op != Op::select || !is_signed_integer(node.type())) return node;
+  const Expr& truncated = node->args[1]->op == Op::div ? node->args[1] : node->args[2];
+  if (truncated->op != Op::div && truncated->op != Op::rem) return node;
+  const Expr &a = truncated->args[0], &b = truncated->args[1];
+  const MaybeRatio x = ratio_of(a), y = ratio_of(b);
+  if (!x || !y || y->numerator.varies() || y->numerator <= 0) return node;
+  if (node == ops::floor_quotient(a, b)) return cast(node.type(), index_value(x->numerator / y->numerator));
+  return node == ops::floor_remainder(a, b) ? cast(node.type(), index_value(x->numerator % y->numerator)) : node;
+}
+
+/// The remainder within a quotient is a choice by sign too, so quotients are recognised first.
+Expr as_formulas(const Expr& element) {
+  const auto quotient = [](const Expr& node) {
+    return node->op == Op::select && node->args[1]->op == Op::div ? floored(node) : node;
+  };
+  return rewrite(rewrite(rewrite(element, quotient), floored), as_formula);
+}
+
 /// The terms one after another, if they are few.
 Expr written_out(const Expr& reduction) {
   const Shape shape = extents_of(reduction->axes);
@@ -131,7 +152,7 @@ std::vector<Expr> Graph::elements_of(const Stage& stage) const {
       rewrite(stage.body, [](const Expr& node) { return node->op == Op::reduce ? written_out(node) : node; });
   bool is_closed = true;
   const auto close = [&](const Expr& node) {
-    if (node->op != Op::load && node->op != Op::reduce) return as_formula(node);
+    if (node->op != Op::load && node->op != Op::reduce) return node;
     const Index position = flatten(node->indices, node->tensor.shape);
     if (node->op == Op::reduce || !position.is_constant()) {
       is_closed = false;
@@ -144,7 +165,8 @@ std::vector<Expr> Graph::elements_of(const Stage& stage) const {
   };
   std::vector<Expr> elements;
   for (int64_t i = 0; i < element_count(stage.tensor.shape); ++i) {
-    elements.push_back(rewrite(substitute(body, bind_vars(stage.axes, unflatten(i, stage.tensor.shape))), close));
+    const Expr element = substitute(body, bind_vars(stage.axes, unflatten(i, stage.tensor.shape)));
+    elements.push_back(as_formulas(rewrite(element, close)));
     // Large expressions would grow with each further step.
     if (!is_closed || has_lookup(elements.back()) || node_count(elements.back()) > longest_size_list) return {};
   }

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "graph/base/error.hpp"
 #include "graph/expr/rewrite.hpp"
 #include "graph/passes/passes.hpp"
 
@@ -94,6 +95,30 @@ bool has_empty_tensor(const Task& task) {
          std::ranges::any_of(task.stages, [](const Stage& stage) { return is_empty(stage.tensor.shape); });
 }
 
+/// No schedule can be chosen or timed at a size where a tensor is empty, so others then stand in: the largest sizes, or
+/// for a tensor that shrinks as they grow, smaller ones.
+Task at_sizes_with_work(const Task& general, std::vector<int64_t> sizes) {
+  constexpr int64_t values_tried_one_by_one = 16;
+  std::vector<Task> tried{with_typical_sizes(general, sizes)};
+  if (has_empty_tensor(at_typical_sizes(tried.back()))) tried.push_back(general);
+  for (int64_t value = 0; has_empty_tensor(at_typical_sizes(tried.back())) && value <= max_elements;
+       value += value < values_tried_one_by_one ? 1 : value) {
+    for (const Dimension& each : dimensions_of(general)) sizes[each.slot] = std::min(each.least + value, each.most);
+    tried.push_back(with_typical_sizes(general, sizes));
+  }
+  if (!has_empty_tensor(at_typical_sizes(tried.back()))) return tried.back();
+  // Some input is empty in each of them, which leaves the loops their work.
+  const auto has_work = [](const Task& task) {
+    return std::ranges::none_of(task.stages, [](const Stage& stage) { return typical_count(stage.tensor.shape) == 0; });
+  };
+  const auto found = std::ranges::find_if(tried, has_work);
+  if (found != tried.end()) return *found;
+  throw InputError(
+      fmt::format("the task \"{}\" has an empty result at every size that was tried\n"
+                  "  name sizes at which it has work with --typical",
+                  general.name));
+}
+
 /// Repeats the calls for each typical size, with a kernel of its own wherever the size changes the task.
 void add_variants(Partition& result, const std::vector<std::vector<int64_t>>& typical_sizes) {
   const std::vector<WeightedTask> general = std::exchange(result.kernels, {});
@@ -102,9 +127,7 @@ void add_variants(Partition& result, const std::vector<std::vector<int64_t>>& ty
   for (size_t k = 0; k < general.size(); ++k) {
     std::map<std::string, int> by_sizes;
     for (int variant = 0; variant < std::ssize(typical_sizes); ++variant) {
-      Task task = with_typical_sizes(general[k].task, typical_sizes[variant]);
-      // No schedule can be chosen or timed at a size where a tensor is empty.
-      if (has_empty_tensor(at_typical_sizes(task))) task = general[k].task;
+      Task task = at_sizes_with_work(general[k].task, typical_sizes[variant]);
       std::string sizes;
       for (const Dimension& dimension : dimensions_of(task)) {
         sizes += fmt::format("{}{}={}", sizes.empty() ? " at " : ", ", dimension.name, dimension.typical);

@@ -125,6 +125,7 @@ def test_what_needs_one_size_names_the_node_the_dimension_and_the_way_out(text, 
         "<int64[1] a = {2}> { at = ArgMax<axis=2>(x) low = ReduceMin(x, a) y = ScatterElements<axis=2>(x, at, low) }",
         """<float zero = {0}, float one = {1}, int64 last = {3}>
            { s = Shape(x) w = Gather(s, last) f = Cast<to=1>(w) r = Range(zero, f, one) y = Add(x, r) }""",
+        "<int64[1] start = {-4}, int64[1] end = {4}, int64[1] a = {2}> { y = Slice(x, start, end, a) }",
         "{ y = Attention<is_causal=1>(x, x, x) }",
     ],
 )

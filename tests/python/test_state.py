@@ -71,7 +71,7 @@ def test_a_refused_run_leaves_the_state_as_it_was():
     faults = {
         '"sequence" is 9': conversation.inputs(9),
         '"sequence" is 2 in input "q" and 1 in input "k"': conversation.inputs(1) | {"q": normal(2, 4, 2, 8)},
-        "must be 4": conversation.inputs(1) | {"mask": np.ones((2, 1, 1, 3), bool)},
+        "must be 6": conversation.inputs(1) | {"mask": np.ones((2, 1, 1, 3), bool)},
         '"batch" is 2 in state': Conversation(model, 1).inputs(1),
     }
     for words, inputs in faults.items():
@@ -115,7 +115,7 @@ def test_a_window_slides():
         ({"dims": SIZES, "state": {"old.*": "present.*"}}, 'no input "old.*"'),
         ({"dims": SIZES, "state": {"past.*": "new.*"}}, 'no output "new.k"'),
         ({"dims": SIZES, "state": {"past.*": "y"}}, 'state={"past.*": "y"}: both names'),
-        ({"dims": SIZES | {"past": 4, "sequence": 1}, "state": CACHE}, 'such as dims={"past": range(0, 2048)}'),
+        ({"dims": {"batch": 1, "past": 4, "sequence": 1, "total": 5}, "state": CACHE}, 'such as dims={"past": range(0, 2048)}'),
         ({"dims": SIZES | {"past": range(1, 9)}, "state": CACHE}, "must start at 0"),
     ],
 )

@@ -41,6 +41,17 @@ def test_results_are_tensorflows(path):
         np.testing.assert_allclose(actual[name], right, tolerance, tolerance, err_msg=name)
 
 
+def test_sizes_may_vary():
+    folder = MODELS / "varying"
+    shapes, names = {"x": [range(1, 3), range(2, 12), range(2, 9), 2]}, list(np.load(folder / "expected.npz"))
+    typical = {"batch": 1, "x[1]": 8, "x[2]": 8}
+    model = untuned(nettune.import_model(folder / "model.pb", shapes=shapes, typical=typical, output_names=names))
+    for size in ("", "small_"):
+        actual = model.run(dict(np.load(folder / f"{size}inputs.npz")))
+        for name, right in np.load(folder / f"{size}expected.npz").items():
+            np.testing.assert_allclose(actual[name], right, 2e-5, 2e-5, err_msg=name, strict=True)
+
+
 @pytest.mark.parametrize("target", ["cpu", "opencl"])
 @pytest.mark.parametrize("folder", [MODELS / "checks", MODELS / "session_era_checks"], ids=lambda path: path.name)
 def test_inputs_that_tensorflow_refuses_are_refused(folder, target):

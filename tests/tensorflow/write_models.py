@@ -182,9 +182,42 @@ def checks():
     v1.enable_control_flow_v2()
 
 
+def varying():
+    """The batch, the height and the width are open. The files whose names start with "small" are a second run."""
+    kernel, spread = normal(3, 3, 2, 2) / 4, normal(3, 3, 1, 2) / 4
+
+    def compute(x):
+        batch, height, width = tf.shape(x)[0], tf.shape(x)[1], tf.shape(x)[2]
+        low = tf.nn.avg_pool2d(tf.nn.conv2d(x, kernel, 2, "SAME"), 3, 1, "SAME")
+        rows = tf.reshape(x, [batch, height * width, -1])
+        square = tf.ones([width, width])
+        results = [
+            tf.image.resize(low, [height, width]) + x,
+            tf.image.resize(x, tf.shape(x)[1:3] * 2, "nearest"),
+            tf.image.resize(x, [5, 4], "bicubic"),
+            v1.image.resize_nearest_neighbor(low, [height, width], align_corners=True),
+            tf.nn.conv2d_transpose(x, spread, [batch, 2 * height, 2 * width, 1], 2),
+            tf.nn.atrous_conv2d(x, kernel, 2, "SAME"),
+            rows[:, -1] + tf.reduce_sum(rows[:, 1 : height * width // 2], 1),
+            tf.slice(x, [0, 1, 0, 0], [-1, height - 1, width // 2, 1]),
+            tf.linalg.band_part(square, -1, 0) * tf.cast(tf.range(width), tf.float32),
+            tf.pad(x, [[0, 0], [0, -height % 4], [1, 1], [0, 0]]),
+            tf.tile(tf.fill([batch, 1], tf.cast(tf.size(x), tf.float32)), [1, height]),
+            tf.broadcast_to(tf.reduce_mean(x, [1, 2], True), tf.shape(x)) + tf.roll(x[:, ::-1], 3, 2),
+        ]
+        return {f"y{number}": tf.identity(result, f"y{number}") for number, result in enumerate(results)}
+
+    function = tf.function(compute).get_concrete_function(tf.TensorSpec([None, None, None, 2], name="x"))
+    large, small = normal(2, 9, 8, 2), normal(1, 2, 5, 2)
+    folder = folder_for("varying", {"x": large}, function(tf.constant(large)))
+    np.savez_compressed(folder / "small_inputs.npz", x=small)
+    np.savez_compressed(folder / "small_expected.npz", **function(tf.constant(small)))
+    write_graph(folder / "model.pb", function.graph.as_graph_def())
+
+
 def main():
     shutil.rmtree(MODELS, ignore_errors=True)
-    for write in (operators, vision, transformer, signatures, session_era, checks):
+    for write in (operators, vision, transformer, signatures, session_era, checks, varying):
         write()
     for needless in MODELS.glob("*/saved_model/fingerprint.pb"):
         needless.unlink()

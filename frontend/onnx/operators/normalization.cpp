@@ -29,7 +29,8 @@ Values hardmax(Node& node) {
   const Shape rows{size_of(part(x.shape, 0, axes.front())), size_of(part(x.shape, axes.front(), axes.back() + 1)),
                    size_of(part(x.shape, axes.back() + 1, x.rank()))};
   if (is_empty(rows)) return {x};
-  const Tensor best = find_extreme(node.graph, reshape(node.graph, x, rows), 1, Reducer::argmax, false, false);
+  const Tensor best =
+      reduce_axes(node.graph, reshape(node.graph, x, rows), {1}, {Reducer::argmax, false, to_string(Reducer::argmax)});
   const Tensor marks = node.graph.compute("hardmax", rows, [&](const Indices& i) {
     return cast(x.type, equal(load(best, {i[0], i[2]}), index_value(i[1])));
   });
