@@ -119,10 +119,45 @@ Terms scaled(Terms terms, int64_t times) {
   return terms;
 }
 
-/// A lower bound that also sees through quotients and extremes, which a window's extent needs: 2 × (h / 2) ≤ h.
-int64_t lower_bound(const Terms& terms, int depth = 0) {
+int64_t lower_bound(const Terms& terms, int depth = 0);
+
+/// A lower bound from the ends of one atom's range. A formula that is linear in the atom is least at one of them, and
+/// one that has its square is no less than its Bernstein coefficients. Nothing for a higher power.
+std::optional<int64_t> bound_at_ends(const Terms& terms, const Atom* atom, int depth) {
+  int64_t degree = 0;
+  for (const Monomial& term : terms) degree = std::max<int64_t>(degree, std::ranges::count(term.atoms, atom));
+  if (degree > 2) return std::nullopt;
+  const Span span = span_of(*atom);
+  int64_t bound = INT64_MAX;
+  for (int64_t upper_ends = 0; upper_ends <= degree; ++upper_ends) {
+    const int64_t a = upper_ends > 0 ? span.most : span.least, b = upper_ends > 1 ? span.most : span.least;
+    Terms rest = terms;
+    for (Monomial& term : rest) {
+      const size_t power = std::erase(term.atoms, atom);
+      const int64_t value = power == 0 ? degree : degree == 1 ? a : power == 1 ? a + b : 2 * bounded_product(a, b);
+      term.coefficient = bounded_product(term.coefficient, value);
+    }
+    bound = std::min(bound, ceil_div(lower_bound(normalised(std::move(rest)), depth), degree));
+  }
+  return bound;
+}
+
+/// A lower bound that also sees through quotients and extremes, which a window's extent needs: 2 × (h / 2) ≤ h. It sees
+/// through products that have been multiplied out too: (h - 2) × (w - 2) ≥ 0 if both factors are.
+int64_t lower_bound(const Terms& terms, int depth) {
   constexpr int deepest = 6;
   const int64_t plain = span_of(terms).least;
+  const auto has_other_sign = [&](const Monomial& term) {
+    return !term.atoms.empty() && (term.coefficient < 0) != (terms[0].coefficient < 0);
+  };
+  if (depth < deepest && std::ranges::any_of(terms, has_other_sign) && terms[0].atoms.size() > 1) {
+    int64_t best = plain;
+    // Only the first two factors are tried, which keeps the search small.
+    for (const Atom* atom : {terms[0].atoms[0], terms[0].atoms[1]}) {
+      best = std::max(best, bound_at_ends(terms, atom, depth + 1).value_or(best));
+    }
+    return best;
+  }
   const auto found = std::ranges::find_if(terms, [](const Monomial& term) {
     return term.atoms.size() == 1 && term.atoms[0]->kind != Atom::Kind::dimension;
   });

@@ -148,8 +148,9 @@ Split split_by_size(const Index& index, const Extent& divisor) {
     const bool is_product = term.compound && term.compound->kind == Kind::product;
     const bool is_size = !term.compound && term.var.is_size();
     const Extent factor = is_product ? term.compound->divisor : is_size ? term.var.count() : Extent(1);
-    if (const std::optional<Extent> times = exact_quotient(factor * term.coefficient, divisor)) {
-      parts.whole = parts.whole + (is_product ? term.compound->operand : Index(1)) * *times;
+    if (const std::optional<Extent> times = exact_quotient(factor * std::abs(term.coefficient), divisor)) {
+      parts.whole =
+          parts.whole + (is_product ? term.compound->operand : Index(1)) * *times * (term.coefficient < 0 ? -1 : 1);
     } else {
       parts.rest = parts.rest + Index(0, {term});
     }
@@ -336,9 +337,10 @@ Index operator*(const Index& a, const Extent& factor) {
     const bool is_product = compound && compound->kind == Kind::product;
     const Index operand = is_product ? compound->operand : Index(0, {{1, var, compound}});
     const Extent whole = is_product ? compound->divisor * factor : factor, by = whole / whole.factor();
-    ensure(by.least() >= 0, "an index is multiplied by a size that may be negative");
+    ensure(by.most() >= 0, "an index is multiplied by a size that is negative");
+    const int64_t least = std::max<int64_t>(by.least(), 0);  // A size is never negative, whatever its bounds allow.
     const auto [low, high] = operand.range();
-    const Range range{std::min(low * by.least(), low * by.most()), std::max(high * by.least(), high * by.most())};
+    const Range range{std::min(low * least, low * by.most()), std::max(high * least, high * by.most())};
     total = total + make_compound(Kind::product, operand, by, nullptr, range) * (coefficient * whole.factor());
   }
   return total;

@@ -27,7 +27,7 @@ class TuningWarning(UserWarning):
 _SETTINGS = re.compile(r"(?: --(?:dim|shape|typical|state) (?:'[^']*=[^']+'|[^\s']+=[^\s']+))+$", re.MULTILINE)
 _SETTING = re.compile(r"(?:^|(?<=\s))--(dim|shape|typical|state) ([^\s'=]+)=([^\s']*[^\s':,])")
 _EXAMPLES = re.compile(r"such as (\d+\.\.\d+) or ([\d,]+\d)")
-_ENTRY = re.compile(r"(?:^|(?<=\s))--(dim|shape|typical) (?!or |and )([^\s=:]+)(?=:|$| gives)", re.MULTILINE)
+_ENTRY = re.compile(r"(?:^|(?<=\s))--(dim|shape|typical) (?!or |and |gives)([^\s=:]+)(?=:|$| gives)", re.MULTILINE)
 _KEYWORDS = {"dim": "dims", "shape": "shapes", "output-name": "output_names", "worker": "workers"}
 _FLAG = re.compile(
     r"(?:^|(?<=\s))--(dim|shape|typical|state|output-name|worker|signature|strict|threads|target|precision|timeout"

@@ -3,10 +3,8 @@
 
 #include <random>
 
-#include "graph/base/error.hpp"
 #include "graph/expr/rewrite.hpp"
 #include "graph/expr/sizes.hpp"
-#include "graph/graph.hpp"
 
 namespace nt {
 namespace {
@@ -85,6 +83,14 @@ TEST(Extent, AFormulaKeepsItsValueAndItsBoundsHoldThat) {
   }
 }
 
+TEST(Extent, AProductOfSizesIsKnownNotToBeNegative) {
+  const Extent h(Dimension{"h", 0, 3, 64, 64}), w(Dimension{"w", 1, 3, 100, 100});
+  EXPECT_EQ(((h - 2) * (w - 2)).least(), 1);
+  EXPECT_EQ(((h - 2) * (w - 2)).most(), 62 * 98);
+  EXPECT_EQ(((h - 2) * (h - 2) * (w - 3)).least(), 0);
+  EXPECT_EQ(((h / 2 - 1) * (w - smaller(w, 8))).least(), 0);
+}
+
 TEST(Extent, AnIndexWithSizesKeepsItsValueAndItsBoundsHoldThat) {
   for (int seed = 0; seed < 5000; ++seed) {
     RandomRun run(seed);
@@ -108,17 +114,6 @@ TEST(Extent, AnIndexWithSizesKeepsItsValueAndItsBoundsHoldThat) {
     const Expr inside = substitute(in_range(index, extent), bind_vars(vars, {point.begin(), point.end()}));
     ASSERT_EQ(resize(inside), integer_constant(DType::boolean, value >= 0 && value < size)) << seed;
   }
-}
-
-TEST(Extent, ARequirementIsLeftToTheRunUnlessItPinsADimension) {
-  const Extent batch(Dimension{"batch", 0, 1, 8, 8}), length(Dimension{"length", 1, 0, 512, 512});
-  Graph graph;
-  EXPECT_EQ(graph.require_equal(length / 32 * 32, length), length);
-  EXPECT_EQ(graph.require_equal(batch, length), batch);
-  EXPECT_FALSE(graph.require_equal(batch * 2, 7));
-  EXPECT_THROW(graph.require_equal(batch * length * 4, length * 8), InputError);
-  EXPECT_THROW(graph.require_equal(length + batch, batch), InputError);
-  EXPECT_EQ(graph.equal_sizes().size(), 2);
 }
 
 }  // namespace

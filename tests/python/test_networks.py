@@ -39,7 +39,8 @@ def test_options_fix_shapes_and_choose_outputs():
     [
         (perceptron("batch"), {}, 'fix it with: dims={"batch": 1}'),
         (perceptron(None), {}, 'fix it with: shapes={"x": [1, 24]}'),
-        (perceptron("batch"), {"dims": {"batch": "one"}}, "dims={'batch': 'one'} has the wrong type"),
+        (perceptron("batch"), {"dims": {"batch": "one"}}, 'dims["batch"]: "one" is no size'),
+        (perceptron("batch"), {"dims": {"batch": 1.5}}, 'dims["batch"]=1.5 has the wrong type'),
         ("missing\udcff.onnx", {}, "missing\\xff.onnx does not exist"),
         (b"junk", {}, "is not an ONNX model"),
     ],

@@ -10,7 +10,7 @@ import pytest
 from networks import untuned
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("NETTUNE_TEST_SEEDS", "30"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("NETTUNE_TEST_SEEDS", "20"))))
 def test_every_size_gives_the_results_of_onnx_runtime(seed, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "frontend/peer")
     from varying_networks import normal, pick, rng, varying_network

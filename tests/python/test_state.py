@@ -50,7 +50,9 @@ def import_decoder(source):
     return nettune.import_model(source, dims=SIZES, typical={"batch": 2, "sequence": 4}, state=CACHE)
 
 
-@pytest.mark.parametrize(("real", "dtype", "mask"), [("float", np.float32, "total"), ("float16", np.float16, "past + 1")])
+@pytest.mark.parametrize(
+    ("real", "dtype", "mask"), [("float", np.float32, "total"), ("float16", np.float16, "past + 1")]
+)
 def test_a_cache_grows_in_place(real, dtype, mask):
     network = import_decoder(decoder(real, mask))
     names = " ".join(task.name for task in network.tasks())
@@ -115,7 +117,10 @@ def test_a_window_slides():
         ({"dims": SIZES, "state": {"old.*": "present.*"}}, 'no input "old.*"'),
         ({"dims": SIZES, "state": {"past.*": "new.*"}}, 'no output "new.k"'),
         ({"dims": SIZES, "state": {"past.*": "y"}}, 'state={"past.*": "y"}: both names'),
-        ({"dims": {"batch": 1, "past": 4, "sequence": 1, "total": 5}, "state": CACHE}, 'such as dims={"past": range(0, 2048)}'),
+        (
+            {"dims": {"batch": 1, "past": 4, "sequence": 1, "total": 5}, "state": CACHE},
+            'such as dims={"past": range(0, 2048)}',
+        ),
         ({"dims": SIZES | {"past": range(1, 9)}, "state": CACHE}, "must start at 0"),
     ],
 )

@@ -227,15 +227,15 @@ Values resize_node(Node& node, Interpolation interpolation) {
     require(to > 0 && to < 1 << 24, "the size {} is out of range", to);
     if (from == to) continue;
     const Extent corner = align ? smaller(to - 1, 1) : Extent(0);
-    const auto real = [](const Extent& size) { return cast(DType::f32, index_value(size)); };
+    const auto real = [](const Extent& size) { return cast(DType::f64, index_value(size)); };
+    const auto rounded = [](const Expr& value) { return cast(DType::f64, cast(DType::f32, value)); };
     // A scale that is the same in every run is written without sizes.
     const std::optional<Extent> times = from.varies() && !align ? exact_quotient(to, from) : std::nullopt;
-    const Expr scale = times ? 1 / real(*times) : real(from - corner) / real(to - corner);
+    const Expr scale = rounded(times ? 1 / real(*times) : real(from - corner) / real(to - corner));
     const auto source_of = [=](const Expr& position) {
-      Expr source = (cast(DType::f32, position) + (centred ? 0.5 : 0)) * scale;
-      if (centred && !nearest) source = source - 0.5;
-      if (interpolation == Interpolation::cubic) source = unary(Op::round, source * cubic_steps) / cubic_steps;
-      return cast(DType::f64, source);
+      Expr source = rounded(rounded(position + (centred ? 0.5 : 0)) * scale);
+      if (centred && !nearest) source = rounded(source - 0.5);
+      return interpolation == Interpolation::cubic ? unary(Op::round, source * cubic_steps) / cubic_steps : source;
     };
     axes.push_back({axis, to, source_of});
   }

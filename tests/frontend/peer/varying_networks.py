@@ -169,6 +169,11 @@ def conv(n: Network) -> None:
         window(n, "Conv", n.x, weights, normal(filters), size=size, channels=filters, group=groups)
 
 
+def unpadded_pool(n: Network) -> None:
+    if n.fixed(1) and min(n.shape[2].min(), n.shape[3].min()) >= 3:
+        n.go(n.node("MaxPool", n.x, kernel_shape=[3, 3]), {2: n.shape[2] - 2, 3: n.shape[3] - 2})
+
+
 def pool(n: Network) -> None:
     if n.fixed(1) and n.is_filled():
         op, attributes = pick(("MaxPool", {}), ("AveragePool", {"count_include_pad": between(0, 1)}))
@@ -266,7 +271,7 @@ def largest(n: Network) -> None:
 
 STEPS: list[Callable[[Network], None]] = [
     *(arithmetic, concat, transpose, reshape, pad, cut, reverse, tile, conv, conv, pool, conv_transpose, resize),
-    *(matmul, attention, normalise, gate, total, largest),
+    *(matmul, attention, normalise, gate, total, largest, unpadded_pool, reshape),
 ]
 
 
