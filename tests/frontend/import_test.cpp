@@ -144,8 +144,7 @@ TEST(InputShapes, SuggestedFlagsImportAndAreCalledAGuess) {
   };
   EXPECT_TRUE(refuses(import("past + sequence"),
                       {"--dim sequence=128 --dim past=128 --dim 'past + sequence=256'\n", "only a guess"}));
-  EXPECT_TRUE(refuses(import("past + sequence", {.dims = {{"sequence", 1}, {"past", 6}}}),
-                      {"with: --dim 'past + sequence=7'\n"}));
+  EXPECT_NO_THROW(import("past + sequence", {.dims = {{"sequence", 1}, {"past", 6}}})());
   EXPECT_TRUE(refuses(import("total_in_tokens", {.dims = {{"sequence", 2}, {"total_in_tokens", 12}}}),
                       {"with: --dim past=10\n"}));
   const std::string colours = R"(g (float[1, c, 8, 8] x, float[4, 3, 1, 1] w) => (float[] y) { y = Conv(x, w) })";
