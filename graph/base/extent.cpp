@@ -119,10 +119,38 @@ Terms scaled(Terms terms, int64_t times) {
   return terms;
 }
 
+int64_t lower_bound(const Terms& terms, int depth = 0);
+
+/// Multiplying out (h - 2) × (w - 2) hides from interval arithmetic that it is never negative. So this takes the
+/// commonest atom x, and writes the formula as its value at x's least, plus (x - least) × slope.
+int64_t lower_bound_of_product(const Terms& terms, int depth) {
+  const Atom* x = std::ranges::max(terms[0].atoms, {}, [&](const Atom* atom) {
+    return std::ranges::count_if(terms, [&](const Monomial& term) { return std::ranges::count(term.atoms, atom) > 0; });
+  });
+  const Span span = span_of(*x);
+  Terms at_least, slope;
+  for (Monomial term : terms) {
+    while (std::ranges::count(term.atoms, x) > 0) {
+      term.atoms.erase(std::ranges::find(term.atoms, x));
+      slope.push_back(term);
+      term.coefficient = bounded_product(term.coefficient, span.least);
+    }
+    at_least.push_back(std::move(term));
+  }
+  const int64_t steepest_fall = std::min<int64_t>(lower_bound(normalised(slope), depth), 0);
+  return lower_bound(normalised(at_least), depth) + bounded_product(steepest_fall, span.most - span.least);
+}
+
 /// A lower bound that also sees through quotients and extremes, which a window's extent needs: 2 × (h / 2) ≤ h.
-int64_t lower_bound(const Terms& terms, int depth = 0) {
+int64_t lower_bound(const Terms& terms, int depth) {
   constexpr int deepest = 6;
-  const int64_t plain = span_of(terms).least;
+  int64_t plain = span_of(terms).least;
+  const auto has_other_sign = [&](const Monomial& term) {
+    return !term.atoms.empty() && (term.coefficient < 0) != (terms[0].coefficient < 0);
+  };
+  if (std::ranges::any_of(terms, has_other_sign) && terms[0].atoms.size() > 1) {
+    plain = std::max(plain, lower_bound_of_product(terms, depth));
+  }
   const auto found = std::ranges::find_if(terms, [](const Monomial& term) {
     return term.atoms.size() == 1 && term.atoms[0]->kind != Atom::Kind::dimension;
   });
