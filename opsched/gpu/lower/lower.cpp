@@ -14,11 +14,13 @@ using Home = Buffer::Home;
 void lower_launch(Program& program, const LaunchPlan& launch) {
   const StagePlan& last = *launch.members.back().stage;
   program.phases.push_back({.block = fresh_var(block_count(last)),
+                            .launched = launched_blocks(last),
                             .thread = fresh_var(last.threads()),
                             .shared_bytes = launch.shared_bytes,
                             .result = last.tensor.id});
   PhaseBuilder builder(program);
-  const int64_t rows = std::max(last.block_rows, 1), row_blocks = ceil_div(last.axes[1].extent, rows);
+  const int64_t rows = std::max(last.block_rows, 1);
+  const Extent row_blocks = ceil_div(last.axes[1].count(), rows);
   const Index block = builder.block();
   std::map<int, Tensor> in_shared;
   for (const LaunchPlan::Member& member : launch.members) {
@@ -31,7 +33,7 @@ void lower_launch(Program& program, const LaunchPlan& launch) {
         stage, body, {stage.tensor, stage.store}, member.scratch, block / row_blocks, block % row_blocks * rows};
     if (stage.place) {
       const Tensor kept = builder.declare(
-          {stage.name, {0, stage.tensor.type, {rows, stage.axes[2].extent}}, Home::shared, member.result});
+          {stage.name, {0, stage.tensor.type, {rows, stage.axes[2].count()}}, Home::shared, member.result});
       part.result = {in_shared[stage.tensor.id] = kept, {Index(stage.axes[1]) % rows, stage.axes[2]}};
     }
     (stage.points() ? lower_points : lower_product)(builder, part);
@@ -42,7 +44,7 @@ void lower_launch(Program& program, const LaunchPlan& launch) {
 }  // namespace
 
 Program lower(const Plan& plan) {
-  Program program;
+  Program program{.sizes = plan.sizes_operand()};
   for (const std::string& name : plan.tensor_names()) program.buffers.push_back({name});
   for (const Operand& operand : plan.operands) program.buffers[operand.tensor.id].tensor = operand.tensor;
   for (const StagePlan& stage : plan.stages) {
@@ -52,7 +54,7 @@ Program lower(const Plan& plan) {
     if (buffer.home == Home::workspace) {
       buffer.offset = program.workspace_bytes;
       program.workspace_bytes +=
-          round_up(element_count(stage.tensor.shape) * byte_size(stage.tensor.type), runtime::buffer_alignment);
+          round_up(capacity_of(stage.tensor.shape) * byte_size(stage.tensor.type), runtime::buffer_alignment);
     }
     if (const ProductTiling* product = stage.product(); product && product->uses_tensor_cores())
       program.fragments = product->precision;
@@ -66,7 +68,7 @@ runtime::KernelInfo kernel_info(const Program& program, const std::string& symbo
   runtime::KernelInfo info{
       .symbol = symbol, .workspace_bytes = program.workspace_bytes, .checks_indices = program.checks_indices};
   for (const Phase& phase : program.phases) {
-    info.phase_items.push_back(phase.block.extent);
+    info.phase_items.push_back(phase.launched);
     info.phase_threads.push_back(static_cast<int>(phase.thread.extent));
   }
   return info;

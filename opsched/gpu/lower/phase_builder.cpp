@@ -21,10 +21,10 @@ Block PhaseBuilder::nested(const Body& body) {
   return inner;
 }
 
-void PhaseBuilder::loop(int64_t count, int64_t unroll, const Step& step) {
+void PhaseBuilder::loop(const Extent& count, int64_t unroll, const Step& step) {
   if (count == 1) return step(0);
   const Var var = fresh_var(count);
-  add({For{var, std::min(unroll, count), nested([&] { step(var); })}});
+  add({For{var, std::min(unroll, var.extent), nested([&] { step(var); })}});
 }
 
 void PhaseBuilder::when(const Expr& condition, const Body& body) {

@@ -30,7 +30,7 @@ class PhaseBuilder {
   }
   void barrier() { add({Barrier{}}); }
   /// A loop of one trip is no loop.
-  void loop(int64_t count, int64_t unroll, const Step& step);
+  void loop(const Extent& count, int64_t unroll, const Step& step);
   /// Registers can be indexed only in such a loop.
   void unrolled(int64_t count, const Step& step) { loop(count, count, step); }
   void when(const Expr& condition, const Body& body);

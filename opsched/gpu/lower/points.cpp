@@ -33,16 +33,16 @@ class PointLowering {
     const auto [rows, columns] = tile_counts(stage);
     if (reduction_) sums_ = builder_.registers("sums", reduction_.type(), {tiling_.rows, tiling_.lanes});
     if (stage.block_rows == 0) {
-      const Shape tiles{stage.axes[0].extent, rows, columns};
+      const Shape tiles{stage.axes[0].count(), rows, columns};
       const Index tile = Index(builder_.block()) * teams_ + team;
       const Indices at = split_position(tile, tiles);
-      return compute({at[0], at[1] * tiling_.rows, at[2] * columns_}, in_range(tile, element_count(tiles)));
+      return compute({at[0], at[1] * tiling_.rows, at[2] * columns_}, in_range(tile, size_of(tiles)));
     }
-    const int64_t tiles = stage.block_rows * columns;
+    const Extent tiles = stage.block_rows * columns;
     builder_.loop(ceil_div(tiles, teams_), reduction_ ? 1 : loop_unroll, [&, columns = columns](const Index& pass) {
       const Index tile = pass * teams_ + team, row = part_.first_row + tile / columns % stage.block_rows;
       compute({part_.batch, row, tile % columns * columns_},
-              both(in_range(tile, tiles), in_range(row, stage.axes[1].extent)));
+              both(in_range(tile, tiles), in_range(row, stage.axes[1].count())));
     });
   }
 
@@ -68,7 +68,7 @@ class PointLowering {
   }
 
   void if_row_exists(const Index& row, const PhaseBuilder::Body& body) {
-    const int64_t rows = part_.stage.axes[1].extent;
+    const Extent rows = part_.stage.axes[1].count();
     rows % tiling_.rows == 0 ? body() : builder_.when(in_range(row, rows), body);
   }
 
@@ -96,10 +96,10 @@ class PointLowering {
   void accumulate(const Indices& corner) {
     const Var& terms = reduction_->axes[0];
     const int width = tiling_.along_terms ? tiling_.lanes : 1;
-    const int64_t steps = ceil_div(terms.extent / width, tiling_.team);
+    const Extent vectors = terms.count() / width, steps = ceil_div(vectors, tiling_.team);
     const auto step = [&](const Index& number) {
       const Index vector = number * tiling_.team + member_;
-      builder_.when(in_range(vector, terms.extent / width), [&] {
+      builder_.when(in_range(vector, vectors), [&] {
         for (int row = 0; row < tiling_.rows; ++row) {
           const Var lane = fresh_var(tiling_.lanes);
           Bindings point =
@@ -114,7 +114,7 @@ class PointLowering {
         }
       });
     };
-    if (steps > most_written_steps || steps * tiling_.rows * tiling_.lanes > most_written_terms) {
+    if (steps.varies() || steps > most_written_steps || steps * tiling_.rows * tiling_.lanes > most_written_terms) {
       return builder_.loop(steps, std::max<int64_t>(loop_unroll / tiling_.rows, 1), step);
     }
     for (int64_t number = 0; number < steps; ++number) step(number);

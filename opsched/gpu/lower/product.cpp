@@ -61,12 +61,12 @@ class ProductLowering {
   void run() {
     const auto [rows, columns] = tile_counts(part_.stage);
     if (part_.stage.block_rows == 0) {
-      const Indices at = unflatten(builder_.block(), {part_.stage.axes[0].extent, rows, columns});
+      const Indices at = split_position(builder_.block(), {part_.stage.axes[0].count(), rows, columns});
       return compute({at[0], at[1] * tiling_.span(0), at[2] * tiling_.span(1)});
     }
     builder_.loop(columns, 1, [&, columns = columns](const Index& column) {
       compute({part_.batch, part_.first_row, column * tiling_.span(1)});
-      if (columns > 1) builder_.barrier();
+      if (columns != 1) builder_.barrier();
     });
   }
 
@@ -133,7 +133,7 @@ class ProductLowering {
       const Index at = step * depth_ + term;
       const Expr value =
           substitute(factors_[s], {{axes[0], corner[0]}, {axes[1 + s], corner[1 + s] + point}, {terms, at}});
-      builder_.store(fetched_[s], slot, select(in_range(at, terms.extent), value, constant_like(value, 0)), lane);
+      builder_.store(fetched_[s], slot, select(in_range(at, terms.count()), value, constant_like(value, 0)), lane);
     });
   }
 
@@ -142,8 +142,8 @@ class ProductLowering {
       if (tiling_.uses_tensor_cores()) return builder_.add({Matrix{Action::clear, {sums_, {row, column}}}});
       builder_.store(sums_, {row, column}, real_constant(DType::f32, 0));
     });
-    const int64_t steps = ceil_div(reduction_->axes[0].extent, depth_);
-    fetch(corner, 0);
+    const Extent steps = ceil_div(reduction_->axes[0].count(), depth_);
+    builder_.when(in_range(0, steps), [&] { fetch(corner, 0); });
     builder_.loop(steps, 1, [&](const Index& step) {
       const Index buffer = step % tiling_.buffers;
       each_copy([&](int s, const Indices& slot, const Index& point, const Index& term, const Var& lane) {
@@ -152,10 +152,10 @@ class ProductLowering {
       });
       builder_.barrier();
       // The remainder never changes the value. It shows the range analysis that the step is in range, which saves
-      // guards.
-      builder_.when(in_range(step + 1, steps), [&] { fetch(corner, (step + 1) % steps); });
+      // guards. By a size that varies it would cost more than they do.
+      builder_.when(in_range(step + 1, steps), [&] { fetch(corner, steps.varies() ? step + 1 : (step + 1) % steps); });
       tiling_.uses_tensor_cores() ? multiply_fragments(buffer) : multiply_points(buffer);
-      if (tiling_.buffers == 1 && steps > 1) builder_.barrier();
+      if (tiling_.buffers == 1 && steps != 1) builder_.barrier();
     });
     tiling_.stages_sums() ? finish_together(corner) : finish_alone(corner);
   }
@@ -199,11 +199,11 @@ class ProductLowering {
   }
 
   /// The lanes of a vector of results are all inside the stage, or all outside.
-  Var result_lane(int64_t run) const { return fresh_var(std::gcd(run, part_.stage.axes[2].extent)); }
+  Var result_lane(int64_t run) const { return fresh_var(std::gcd(run, part_.stage.axes[2].count().factor())); }
 
   void finish(const Indices& corner, const Index& row, const Index& column, const Expr& sum, const Var& lane) {
     const std::vector<Var>& axes = part_.stage.axes;
-    builder_.when(both(in_range(corner[1] + row, axes[1].extent), in_range(corner[2] + column, axes[2].extent)),
+    builder_.when(both(in_range(corner[1] + row, axes[1].count()), in_range(corner[2] + column, axes[2].count())),
                   [&] { part_.finish(builder_, {corner[0], corner[1] + row, corner[2] + column + lane}, sum, lane); });
   }
 

@@ -83,6 +83,8 @@ struct Statement {
 /// One launch.
 struct Phase {
   Var block;
+  /// The blocks that the device starts. If the count of `block` varies, each takes every so-manyth of those.
+  int64_t launched = 0;
   Var thread;
   int64_t shared_bytes = 0;
   std::vector<int> buffers;  ///< The ids of those in its shared memory and registers.
@@ -96,6 +98,7 @@ struct Program {
   int64_t workspace_bytes = 0;
   Precision fragments = Precision::fp32;  ///< fp32 if there are none.
   bool checks_indices = false;
+  int sizes = -1;  ///< The buffer that has the dimensions' values, if a size varies.
 };
 
 }  // namespace nt::gpu

@@ -52,6 +52,8 @@ struct Work {
 
 double real(int64_t value) { return static_cast<double>(value); }
 
+double typical_flops(const Expr& expr) { return flop_count(depends_on_sizes(expr) ? Resizer::typical()(expr) : expr); }
+
 /// Those outside reductions.
 double load_count(const Expr& expr, const std::vector<int>& in_shared) {
   double count = 0;
@@ -66,9 +68,10 @@ void add_points(Work& work, const StagePlan& stage, const std::vector<int>& in_s
   const PointTiling& tiling = *stage.points();
   const Expr reduction = tiled_reduction(stage.body);
   const int teams = tiling.threads / tiling.team, columns = tiling.along_terms ? 1 : tiling.lanes;
-  const double passes = stage.block_rows == 0 ? 1 : real(ceil_div(stage.block_rows * tile_counts(stage)[1], teams));
+  const double passes =
+      stage.block_rows == 0 ? 1 : real(ceil_div(stage.block_rows * tile_counts(stage)[1].typical(), teams));
   const double loads = load_count(stage.body, in_shared), points = tiling.rows * columns;
-  const double all_flops = flop_count(stage.body), reduced_flops = reduction ? flop_count(reduction) : 0;
+  const double all_flops = typical_flops(stage.body), reduced_flops = reduction ? typical_flops(reduction) : 0;
   // A transform's rows share their loads and most of their sums.
   const double distinct_rows = loads > tiling.rows && tiling.rows == stage.axes[1].extent ? 1 : tiling.rows;
   double instructions = point_start_instructions +
@@ -79,9 +82,9 @@ void add_points(Work& work, const StagePlan& stage, const std::vector<int>& in_s
   if (reduction) {
     const Expr& term = reduction->args[0];
     const double steps =
-        real(ceil_div(reduction->axes[0].extent, int64_t{tiling.team} * (tiling.along_terms ? tiling.lanes : 1)));
+        real(ceil_div(reduction->axes[0].typical(), int64_t{tiling.team} * (tiling.along_terms ? tiling.lanes : 1)));
     const double term_loads = load_count(term, in_shared) * (1 + loads_of_further_row * (tiling.rows - 1));
-    instructions += steps * (tiling.rows * tiling.lanes * std::max(flop_count(term), 1.0) +
+    instructions += steps * (tiling.rows * tiling.lanes * std::max(typical_flops(term), 1.0) +
                              term_loads * load_instructions + point_step_instructions);
     const double run_bytes = value_bytes * tiling.lanes * (tiling.along_terms ? tiling.team : teams);
     const double first_level_misses = uses(term, stage.axes[1]) && !tiling.along_terms ? window_misses : 1;
@@ -126,10 +129,10 @@ void add_product(Work& work, const StagePlan& stage, const std::vector<int>& in_
     bytes += value_bytes * elements * load_count(reduction->args[0]->args[s], in_shared) *
              std::max(sector_bytes / run_bytes, 1.0);
   }
-  const double passes = stage.block_rows == 0 ? 1 : real(tile_counts(stage)[1]);
-  const double steps = passes * real(ceil_div(reduction->axes[0].extent, depth));
+  const double passes = stage.block_rows == 0 ? 1 : real(tile_counts(stage)[1].typical());
+  const double steps = passes * real(ceil_div(reduction->axes[0].typical(), depth));
   const double points = passes * tiling.span(0) * tiling.span(1), loads = load_count(stage.body, in_shared);
-  const double epilogue = flop_count(stage.body) - flop_count(reduction) + 2 * (1 + loads) + tiling.slices;
+  const double epilogue = typical_flops(stage.body) - typical_flops(reduction) + 2 * (1 + loads) + tiling.slices;
   work.instructions += steps * instructions + points / threads * epilogue + product_start_instructions;
   work.shared_cycles += steps * shared_cycles + (tiling.stages_sums() ? 2 * points * tiling.slices / warp_threads : 0);
   work.cache_bytes += steps * bytes + value_bytes * points * (1 + loads);
@@ -151,7 +154,7 @@ double memory_bytes(const LaunchPlan& launch, const std::vector<int>& in_shared)
     });
   }
   double bytes = 0;
-  for (const Tensor& tensor : tensors) bytes += real(element_count(tensor.shape) * byte_size(tensor.type));
+  for (const Tensor& tensor : tensors) bytes += real(typical_count(tensor.shape) * byte_size(tensor.type));
   return bytes;
 }
 
@@ -172,7 +175,8 @@ std::vector<double> rate_launch(const LaunchPlan& launch, const Target& gpu) {
   }
   work.barriers += real(std::ssize(in_shared));
   const StagePlan& last = *launch.members.back().stage;
-  const double threads = last.threads(), blocks = real(block_count(last));
+  const double threads = last.threads(), blocks = real(std::max<int64_t>(block_count(last).typical(), 1));
+  const double idle_blocks = std::max(real(launched_blocks(last)) - blocks, 0.0);
   const double warps = std::ceil(threads / warp_threads), each = std::ceil(blocks / gpu.multiprocessors);
   const double resident =
       std::max(1.0, std::floor(std::min({most_resident_blocks, most_resident_threads / threads,
@@ -183,7 +187,8 @@ std::vector<double> rate_launch(const LaunchPlan& launch, const Target& gpu) {
                            memory_bytes(launch, in_shared) / (memory_bytes_per_cycle * gpu.multiprocessors),
                            std::ceil(each / resident) * (work.instructions * cycles_per_instruction + work.stalls +
                                                          work.barriers * barrier_cycles)};
-  double cycles = launch_cycles + (1 - imperfect_overlap) * std::ranges::max(bounds);
+  double cycles = launch_cycles + idle_blocks / gpu.multiprocessors * block_start_cycles +
+                  (1 - imperfect_overlap) * std::ranges::max(bounds);
   for (const double bound : bounds) cycles += imperfect_overlap * bound;
 
   std::vector<double> values{cycles,
@@ -210,7 +215,7 @@ std::vector<double> rate_launch(const LaunchPlan& launch, const Target& gpu) {
 PlanCost estimate_cost(const Plan& plan, const Target& gpu) {
   PlanCost cost;
   for (const StagePlan& stage : plan.stages) {
-    cost.flops += real(element_count(extents_of(stage.axes))) * flop_count(stage.body) /
+    cost.flops += real(typical_count(extents_of(stage.axes))) * typical_flops(stage.body) /
                   (stage.points() && stage.points()->rows == stage.axes[1].extent && !tiled_reduction(stage.body)
                        ? stage.points()->rows
                        : 1);

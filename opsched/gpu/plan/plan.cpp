@@ -23,6 +23,15 @@ Expr tiled_reduction(const Expr& body) {
 }
 
 Indices split_position(const Index& position, const Shape& shape) {
+  if (varies(shape)) {
+    // Dividing by one extent after another leaves the fixed ones for the compiler to simplify.
+    Indices indices(shape.size(), position);
+    for (size_t d = shape.size() - 1; d > 0; --d) {
+      indices[d - 1] = indices[d] / shape[d];
+      indices[d] = indices[d] % shape[d];
+    }
+    return indices;
+  }
   Indices indices = unflatten(position, shape);
   for (size_t d = 0; d < shape.size(); ++d) {
     if (shape[d] == 1 && d + 1 < shape.size()) continue;

@@ -14,6 +14,7 @@ namespace {
 constexpr int64_t fragment_alignment = 32;
 /// For addresses, guards and an epilogue's values.
 constexpr int base_registers = 32;
+constexpr int64_t blocks_to_fill_a_device = 512;
 
 int64_t scratch_bytes(const StagePlan& stage) {
   if (const PointTiling* points = stage.points()) {
@@ -70,7 +71,7 @@ Shape factor_tile_shape(const ProductTiling& tiling, int side) {
 Shape sum_tile_shape(const ProductTiling& tiling) { return {tiling.slices, tiling.span(0), tiling.span(1) + 4}; }
 
 int64_t shared_footprint(DType type, const Shape& shape) {
-  return round_up(element_count(shape) * byte_size(type), fragment_alignment);
+  return round_up(capacity_of(shape) * byte_size(type), fragment_alignment);
 }
 
 int register_need(const StagePlan& stage) {
@@ -86,8 +87,8 @@ int register_need(const StagePlan& stage) {
   return need;
 }
 
-std::array<int64_t, 2> tile_counts(const StagePlan& stage) {
-  const int64_t rows = stage.axes[1].extent, columns = stage.axes[2].extent;
+std::array<Extent, 2> tile_counts(const StagePlan& stage) {
+  const Extent rows = stage.axes[1].count(), columns = stage.axes[2].count();
   if (const ProductTiling* product = stage.product()) {
     return {ceil_div(rows, product->span(0)), ceil_div(columns, product->span(1))};
   }
@@ -95,12 +96,17 @@ std::array<int64_t, 2> tile_counts(const StagePlan& stage) {
   return {ceil_div(rows, points.rows), points.along_terms ? columns : columns / points.lanes};
 }
 
-int64_t block_count(const StagePlan& stage) {
-  const int64_t batch = stage.axes[0].extent;
-  if (stage.block_rows > 0) return batch * ceil_div(stage.axes[1].extent, stage.block_rows);
+Extent block_count(const StagePlan& stage) {
+  const Extent batch = stage.axes[0].count();
+  if (stage.block_rows > 0) return batch * ceil_div(stage.axes[1].count(), stage.block_rows);
   const auto [rows, columns] = tile_counts(stage);
   const PointTiling* points = stage.points();
   return ceil_div(batch * rows * columns, points ? points->threads / points->team : 1);
+}
+
+int64_t launched_blocks(const StagePlan& stage) {
+  const Extent blocks = block_count(stage);
+  return std::min(blocks.capacity(), std::max(2 * blocks.typical(), blocks_to_fill_a_device));
 }
 
 std::vector<LaunchPlan> plan_launches(const Plan& plan) {
@@ -125,7 +131,7 @@ std::string broken_limit(const Plan& plan, const Target& gpu) {
     if (const int need = register_need(stage); need > allowed) {
       return fmt::format("a thread needs about {} registers, and the device allows {}", need, allowed);
     }
-    if (block_count(stage) > std::numeric_limits<int32_t>::max()) return "there are too many blocks";
+    if (launched_blocks(stage) > std::numeric_limits<int32_t>::max()) return "there are too many blocks";
   }
   for (const LaunchPlan& launch : plan_launches(plan)) {
     if (launch.shared_bytes <= gpu.shared_bytes) continue;

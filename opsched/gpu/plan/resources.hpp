@@ -15,8 +15,11 @@ int64_t shared_footprint(DType type, const Shape& shape);
 /// An estimate for one thread, from the values that the plan keeps live.
 int register_need(const StagePlan& stage);
 /// Tiles of one batch entry's rows and columns that a team, or for a product a block, takes.
-std::array<int64_t, 2> tile_counts(const StagePlan& stage);
-int64_t block_count(const StagePlan& stage);
+std::array<Extent, 2> tile_counts(const StagePlan& stage);
+Extent block_count(const StagePlan& stage);
+/// A launch is recorded once for all sizes. So it starts enough blocks for a typical run and some more; in a larger run
+/// each does the work of several, and in a smaller one some leave at once.
+int64_t launched_blocks(const StagePlan& stage);
 
 /// One launch: its stages in order, and their byte offsets in shared memory.
 struct LaunchPlan {

@@ -17,7 +17,7 @@ constexpr int64_t fewest_team_terms = 16;
 
 int64_t term_count(const StagePlan& stage) {
   const Expr reduction = tiled_reduction(stage.body);
-  return reduction ? reduction->axes[0].extent : 0;
+  return reduction ? reduction->axes[0].typical() : 0;
 }
 
 /// Whether the stage is one of Winograd's transforms. Those come with their rows set, to the points of a tile.
@@ -30,7 +30,7 @@ std::vector<Knob> point_knobs(const StagePlan& stage, const Target& gpu) {
   if (is_transform(stage)) return knobs;
   // A tile computes points past an axis's end and drops them. A lookup there would report an error, so it gets one row.
   const bool looks_up = has_lookup(stage.body);
-  knobs.push_back({"point_rows", up_to(looks_up ? 1 : stage.axes[1].extent, {1, 2, 4, 7, 8})});
+  knobs.push_back({"point_rows", up_to(looks_up ? 1 : stage.axes[1].typical(), {1, 2, 4, 7, 8})});
   knobs.push_back({"lanes", up_to(stage.points()->lanes, {1, 2, 4})});
   if (terms >= fewest_team_terms && tiled_reduction(stage.body).type() == DType::f32) {
     knobs.push_back(
@@ -46,7 +46,7 @@ std::vector<Knob> product_knobs(const StagePlan& stage) {
   const ProductTiling& tiling = *stage.product();
   const int64_t terms = term_count(stage);
   const int64_t unit = tiling.uses_tensor_cores() ? fragment_side : 1;
-  const int64_t rows = ceil_div(stage.axes[1].extent, unit), columns = ceil_div(stage.axes[2].extent, unit);
+  const int64_t rows = ceil_div(stage.axes[1].typical(), unit), columns = ceil_div(stage.axes[2].typical(), unit);
   const int64_t least_depth = tiling.uses_tensor_cores() ? tiling.fragment_depth() : widest_access;
   std::vector<Knob> knobs{
       {"depth", up_to(2 * terms - 1, {least_depth, 2 * least_depth, 4 * least_depth, 8 * least_depth}), "depth"},

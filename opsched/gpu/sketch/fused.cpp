@@ -30,7 +30,7 @@ std::vector<int> follow_dimension(const PlainPlan& plan, int last) {
     for (const Expr& load : inner_loads(plan, plan.stages[s])) {
       const auto d = static_cast<int>(std::ranges::find(load->indices, Index(axis)) - load->indices.begin());
       int& theirs = dimensions[plan.stage_of(load->tensor)];
-      if (d == load->tensor.rank() || load->tensor.shape[d] != axis.extent || (theirs >= 0 && theirs != d)) return {};
+      if (d == load->tensor.rank() || load->tensor.shape[d] != axis.count() || (theirs >= 0 && theirs != d)) return {};
       theirs = d;
     }
   }
@@ -61,7 +61,7 @@ class FusedSketch final : public TilingSketch {
       if (!matrix) products.push_back({"rows" + suffixes_[s], {1, 2, 4}});
     }
     std::vector<int64_t> rows{least_rows};
-    while (rows.back() < std::min<int64_t>(base_.stages[0].axes[1].extent, 32)) rows.push_back(2 * rows.back());
+    while (rows.back() < std::min<int64_t>(base_.stages[0].axes[1].typical(), 32)) rows.push_back(2 * rows.back());
     space_.knobs = {{"block_rows", rows},
                     {"threads", up_to(gpu.block_threads, {32, 64, 128, 256, 512})},
                     {"team", up_to(gpu.block_threads, {1, 2, 4, 8, 16, 32, 64, 128, 256, 512})},
@@ -103,7 +103,7 @@ class FusedSketch final : public TilingSketch {
         points->threads = knob("threads");
         points->lanes = std::min(points->lanes, knob("lanes"));
         const Expr reduction = tiled_reduction(stage.body);
-        if (reduction && (stage.axes[2].extent == 1 || reduction->axes[0].extent > most_unshared_terms))
+        if (reduction && (stage.axes[2].extent == 1 || reduction->axes[0].typical() > most_unshared_terms))
           set_team(stage, knob("team"));
         continue;
       }
@@ -125,7 +125,7 @@ class FusedSketch final : public TilingSketch {
 
 }  // namespace
 
-std::optional<Plan> fuse_by_rows(const Task& task, const Target& gpu) {
+std::optional<Plan> fuse_by_rows(const Task& task, const Target& gpu, Products products) {
   if (task.stages.size() == 1) return std::nullopt;
   const PlainPlan plain = plain_plan(task);
   const size_t count = plain.stages.size();
@@ -168,11 +168,11 @@ std::optional<Plan> fuse_by_rows(const Task& task, const Target& gpu) {
         padded = padded || !node->indices[d].within(node->tensor.shape[d]);
         column.push_back(node->indices[d]);
       }
-      return load(plan.stages[producer].tensor, {batch, row, flatten(column, extents_of(groups[producer][2]))});
+      return load(plan.stages[producer].tensor, {batch, row, ordinal(column, extents_of(groups[producer][2]))});
     });
     straighten_reductions(stage);
     join_groups(stage, groups[s], {batch, row, joined(groups[s][2])});
-    if (right_factors[s] && row.extent > 1) {
+    if (products == Products::tiled && right_factors[s] && row.extent > 1) {
       prepare_product(stage);
     } else {
       prepare_points(stage, gpu);

@@ -23,6 +23,12 @@ bool has_product(const Plan& plan) {
   return std::ranges::any_of(plan.stages, [](const StagePlan& stage) { return stage.product() != nullptr; });
 }
 
+/// Whether the stage is a product that has only one row or column in some runs, as in a step of decoding.
+bool may_be_matrix_by_vector(const StagePlan& stage) {
+  const auto may_be_one = [](const Var& axis) { return axis.varies() && axis.count().least() <= 1; };
+  return stage.product() != nullptr && (may_be_one(stage.axes[1]) || may_be_one(stage.axes[2]));
+}
+
 /// A scaling before a product, as in squeeze-and-excitation, goes into the copy of its factor.
 Task inline_cheap_factors(Task task) {
   if (task.stages.size() != 2) return task;
@@ -86,7 +92,7 @@ void set_team(StagePlan& stage, int64_t team) {
   auto& tiling = std::get<PointTiling>(stage.work);
   const Expr reduction = tiled_reduction(stage.body);
   if (!reduction || reduction.type() != DType::f32) return;
-  const auto steps = static_cast<uint64_t>(reduction->axes[0].extent / (tiling.along_terms ? tiling.lanes : 1));
+  const auto steps = static_cast<uint64_t>(reduction->axes[0].typical() / (tiling.along_terms ? tiling.lanes : 1));
   tiling.team = static_cast<int>(std::min<int64_t>({team, tiling.threads, static_cast<int64_t>(std::bit_ceil(steps))}));
 }
 
@@ -111,8 +117,16 @@ Sketches match_sketches(const Task& task, const Target& gpu) {
   Plan apart{plain.operands};
   for (const PlainStage& stage : plain.stages) apart.stages.push_back(prepared(stage, gpu));
   add(apart_sketch, has_product(apart) ? "gpu-contraction" : "gpu-generic", apart);
-  if (const std::optional<Plan> fused = fuse_by_rows(inlined, gpu)) {
+  if (std::ranges::any_of(apart.stages, may_be_matrix_by_vector)) {
+    for (size_t s = 0; s < plain.stages.size(); ++s)
+      apart.stages[s] = prepared(plain.stages[s], gpu, Products::as_points);
+    add(apart_sketch, "gpu-generic", apart);
+  }
+  if (const std::optional<Plan> fused = fuse_by_rows(inlined, gpu, Products::tiled)) {
     add(fused_sketch, has_product(*fused) ? "gpu-fused" : "gpu-row", *fused);
+    if (std::ranges::any_of(fused->stages, may_be_matrix_by_vector)) {
+      add(fused_sketch, "gpu-row", *fuse_by_rows(inlined, gpu, Products::as_points));
+    }
   }
   if (const std::optional<Convolution> conv = match_convolution(task, 1); conv && conv->groups == 1) {
     const int taps = static_cast<int>(most_taps(*conv));

@@ -1,7 +1,7 @@
 // The sketches for GPUs.
 #pragma once
 
-#include "opsched/gpu/plan/plan.hpp"
+#include "opsched/gpu/sketch/stages.hpp"
 #include "opsched/plan/sketch.hpp"
 
 namespace nt::gpu {
@@ -15,7 +15,7 @@ Sketches match_sketches(const Task& task, const Target& gpu);
 /// Runs each prepared stage as a launch of its own. It takes any plan.
 std::shared_ptr<const Sketch> apart_sketch(std::string name, Plan plan, const Target& gpu);
 /// The stages, prepared so that a block can take some rows through them all; nothing if their reads forbid it.
-std::optional<Plan> fuse_by_rows(const Task& task, const Target& gpu);
+std::optional<Plan> fuse_by_rows(const Task& task, const Target& gpu, Products products);
 /// For such a plan. Null if a row does not fit the device.
 std::shared_ptr<const Sketch> fused_sketch(std::string name, Plan plan, const Target& gpu);
 

@@ -21,7 +21,9 @@ Bindings spread(const std::vector<Var>& vars, const Var& whole) {
 /// The least distance in memory between what the expression loads for the first two values of `var`.
 int64_t first_step(const Expr& expr, const Var& var) {
   int64_t least = max_elements;
-  for (const Expr& load : find_all(expr, Op::load)) {
+  // A division by a size that varies would hide the step.
+  const Resizer largest([](const Dimension& dimension) { return dimension.most; });
+  for (const Expr& load : find_all(largest(expr), Op::load)) {
     const Index address = flatten(load->indices, load->tensor.shape);
     const Index step = substitute(address, {{var, 1}}) - substitute(address, {{var, 0}});
     if (step.is_constant() && step.offset() != 0) least = std::min(least, std::abs(step.offset()));
@@ -33,9 +35,9 @@ int64_t first_step(const Expr& expr, const Var& var) {
 int vector_width(const Expr& expr, const Var& var) {
   for (int width = widest_access; width > 1; width /= 2) {
     const Var lane = fresh_var(width);
-    const Bindings vectors{{var, Index(fresh_var(ceil_div(var.extent, width))) * width + lane}};
+    const Bindings vectors{{var, Index(fresh_var(ceil_div(var.count(), width))) * width + lane}};
     for (const Expr& load : find_all(expr, Op::load)) {
-      if (var.extent % width == 0 && is_vector_access(load->tensor, substitute(load->indices, vectors), lane))
+      if (var.count().factor() % width == 0 && is_vector_access(load->tensor, substitute(load->indices, vectors), lane))
         return width;
     }
   }
@@ -70,7 +72,7 @@ void store_as_half(Plan& plan, StagePlan& stage) {
 
 }  // namespace
 
-Var joined(const std::vector<Var>& vars) { return fresh_var(element_count(extents_of(vars))); }
+Var joined(const std::vector<Var>& vars) { return fresh_var(size_of(extents_of(vars))); }
 
 void join_groups(PlainStage& stage, const AxisGroups& groups, const std::array<Var, 3>& axes) {
   Bindings bindings;
@@ -99,7 +101,7 @@ std::optional<Contraction> product_of(const PlainStage& stage) {
 void prepare_points(StagePlan& stage, const Target& gpu) {
   PointTiling tiling{.shuffles = gpu.api == runtime::GpuApi::cuda};
   const Var& columns = stage.axes[2];
-  tiling.lanes = static_cast<int>(std::gcd<int64_t>(columns.extent, widest_access));
+  tiling.lanes = static_cast<int>(std::gcd<int64_t>(columns.count().factor(), widest_access));
   if (const Expr reduction = tiled_reduction(stage.body)) {
     const Expr& term = reduction->args[0];
     tiling.along_terms = first_step(term, columns) > 1 && first_step(term, reduction->axes[0]) == 1;
@@ -123,13 +125,13 @@ void prepare_product(StagePlan& stage) {
   stage.work = tiling;
 }
 
-StagePlan prepared(PlainStage plain, const Target& gpu) {
+StagePlan prepared(PlainStage plain, const Target& gpu, Products products) {
   StagePlan stage = std::move(plain);
   straighten_reductions(stage);
   split_axes(stage);
   AxisGroups groups;
   if (const std::optional<Contraction> sum = product_of(stage)) groups = {sum->batch, sum->rows, sum->columns};
-  if (!groups[1].empty() && !groups[2].empty()) {
+  if (products == Products::tiled && !groups[1].empty() && !groups[2].empty()) {
     // Neighbouring threads take neighbouring columns, so those are the ones that the result has side by side.
     const auto position = [&](const Var& axis) { return std::ranges::find(stage.axes, axis); };
     if (position(groups[1].back()) > position(groups[2].back())) std::swap(groups[1], groups[2]);
@@ -162,7 +164,7 @@ bool use_tensor_cores(Plan& plan, StagePlan& stage, Precision precision) {
 StagePlan split_between_blocks(StagePlan& stage, int64_t terms, int id, const Target& gpu) {
   StagePlan rest = stage;
   rest.work = PointTiling{.threads = std::min(finishing_threads, gpu.block_threads),
-                          .lanes = static_cast<int>(std::gcd<int64_t>(stage.axes[2].extent, widest_access))};
+                          .lanes = static_cast<int>(std::gcd<int64_t>(stage.axes[2].count().factor(), widest_access))};
   PlainStage parts = split_reduction(rest, terms, id);
   const std::vector<Var> axes = parts.axes;
   join_groups(parts, {{{axes[0], axes[1]}, {axes[2]}, {axes[3]}}});

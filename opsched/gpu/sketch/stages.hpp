@@ -11,6 +11,9 @@ namespace nt::gpu {
 /// A stage's axes, as the batch, the rows and the columns.
 using AxisGroups = std::array<std::vector<Var>, 3>;
 
+/// Whether a product gets the product tiling, or is computed point by point like any other stage.
+enum class Products : uint8_t { tiled, as_points };
+
 /// A new variable that runs through all the values of these together.
 Var joined(const std::vector<Var>& vars);
 /// Gives the stage the three `axes`, each of which joins a group. Its one reduction, if any, gets one axis too.
@@ -24,7 +27,7 @@ std::optional<Contraction> product_of(const PlainStage& stage);
 void prepare_points(StagePlan& stage, const Target& gpu);
 void prepare_product(StagePlan& stage);
 /// Joins the axes and prepares the stage: as a product if both factors are used for several points.
-StagePlan prepared(PlainStage stage, const Target& gpu);
+StagePlan prepared(PlainStage stage, const Target& gpu, Products products = Products::tiled);
 
 /// Moves the stage's products to tensor cores, if they fill a fragment; says whether it did. For fp16, a constant
 /// factor is then stored in that type.

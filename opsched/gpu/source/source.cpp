@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <limits>
+
 #include "graph/expr/rewrite.hpp"
 #include "opsched/gpu/plan/plan.hpp"
 #include "opsched/gpu/source/operations.hpp"
@@ -31,18 +33,19 @@ class PhaseWriter {
     std::vector<std::string> list;
     for (const auto& [type, parameter] : parameters)
       list.push_back(fmt::format(fmt::runtime(dialect_.parameter), type, parameter));
-    text_ += fmt::format("\n// {} blocks\n", phase_.block.extent);
+    text_ += fmt::format("\n// {} blocks\n", phase_.launched);
     text_ += fmt::format(fmt::runtime(dialect_.header), name, phase_.thread.extent, fmt::join(list, ", ")) + "\n";
     for (const auto& [type, parameter] : parameters) {
       if (!dialect_.unpack.empty()) writer_.line(fmt::format(fmt::runtime(dialect_.unpack), type, parameter));
     }
-    writer_.line(fmt::format("const i32 block = {}, thread = {};", dialect_.block, dialect_.thread));
+    writer_.line(fmt::format("const i32 {} = {}, thread = {};", phase_.block.varies() ? "first_block" : "block",
+                             dialect_.block, dialect_.thread));
     if (phase_.shared_bytes > 0) writer_.line(fmt::format(fmt::runtime(dialect_.shared_memory), phase_.shared_bytes));
     for (const Buffer& buffer : program_.buffers) {
       if (buffer.home == Home::workspace) declare(buffer);
     }
     for (const int id : phase_.buffers) declare(program_.buffers[id]);
-    write(phase_.body);
+    phase_.block.varies() ? write_for_each_block() : write(phase_.body);
     text_ += "}\n";
   }
 
@@ -127,6 +130,16 @@ class PhaseWriter {
                                half ? "__half" : "wmma::precision::tf32", buffer.transposed ? "col" : "row");
     }
     writer_.line(fmt::format("{} {}[{}];", type, buffer.name, element_count(buffer.tensor.shape)));
+  }
+
+  void write_for_each_block() {
+    const bool is_wide = phase_.block.extent + phase_.launched > std::numeric_limits<int32_t>::max();
+    writer_.scope(fmt::format("for ({} block = first_block; block < {}; block += {})", is_wide ? "i64" : "i32",
+                              writer_.index(phase_.block.count()), phase_.launched),
+                  [&] {
+                    write(phase_.body);
+                    if (phase_.shared_bytes > 0) (*this)(Barrier{});
+                  });
   }
 
   void write(const Block& block) {

@@ -1,6 +1,6 @@
 #include "opsched/gpu/source/values.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -50,8 +50,9 @@ void ValueWriter::scope(const std::string& head, const std::function<void()>& bo
 
 void ValueWriter::loop(const Var& var, int64_t unroll, const std::function<void()>& body) {
   const std::string name = vars_[var.id] = "k" + std::to_string(count_++);
-  line(unroll == var.extent ? "#pragma unroll" : fmt::format("#pragma unroll {}", unroll));
-  scope(fmt::format("for ({0} {1} = 0; {1} < {2}; ++{1})", is_wide(var) ? "i64" : "i32", name, var.extent), body);
+  const std::string count = index(var.count());
+  line(unroll == var.count() ? "#pragma unroll" : fmt::format("#pragma unroll {}", unroll));
+  scope(fmt::format("for ({0} {1} = 0; {1} < {2}; ++{1})", is_wide(var) ? "i64" : "i32", name, count), body);
 }
 
 std::string ValueWriter::define(const std::string& type, const std::string& text) {
@@ -60,40 +61,77 @@ std::string ValueWriter::define(const std::string& type, const std::string& text
   return name;
 }
 
+std::string ValueWriter::define_once(const std::string& type, const std::string& text) {
+  if (!definitions_.find(text)) definitions_.add(text, define(type, text));
+  return *definitions_.find(text);
+}
+
+std::string ValueWriter::size(const Atom& atom) {
+  if (atom.kind == Atom::Kind::dimension) {
+    return fmt::format("{}[{}]", program_.buffers.at(program_.sizes).name, atom.dimension.slot);
+  }
+  if (atom.kind == Atom::Kind::quotient) return "(i64)(" + index(Index(atom.left) / atom.right) + ")";
+  const std::string left = index(atom.left), right = index(atom.right);
+  return fmt::format("(i64)({0} {2} {1} ? {0} : {1})", left, right, atom.kind == Atom::Kind::min ? '<' : '>');
+}
+
+std::string ValueWriter::size(const Var& var) {
+  std::vector<std::string> terms;
+  for (const auto& [coefficient, atoms] : var.formula->terms) {
+    std::vector<std::string> factors;
+    if (coefficient != 1 || atoms.empty()) factors.push_back(std::to_string(coefficient));
+    for (const Atom* atom : atoms) factors.push_back(size(*atom));
+    terms.push_back(fmt::format("{}", fmt::join(factors, " * ")));
+  }
+  const std::string type = is_wide(var.count()) ? "i64" : "i32";
+  return define_once(type, fmt::format("({})({})", type, fmt::join(terms, " + ")));
+}
+
+std::string ValueWriter::operand(const Index& value) {
+  const std::string text = index(value);
+  return text.find(' ') == std::string::npos ? text : "(" + text + ")";
+}
+
 std::string ValueWriter::compound(const Term& term) {
   const Compound& compound = *term.compound;
-  const bool looks_up = compound.kind == Compound::Kind::lookup;
-  // C's division truncates, and unsigned division is the faster.
-  const int64_t carry = looks_up ? 0 : ceil_div(std::max<int64_t>(-compound.operand.range().min, 0), compound.divisor);
-  const Index operand = compound.operand + carry * compound.divisor;
-  const int bits = is_wide(operand) || is_wide(compound.divisor) ? 64 : 32;
-  std::string text, valid;
-  if (looks_up) {
-    const std::string position = value(*compound.value);
-    valid = fmt::format("(u64){} < {}", position, compound.divisor);
-    text = fmt::format("{} ? (i{}){} : 0", valid, bits, position);
-  } else {
-    const bool divides = compound.kind == Compound::Kind::quotient;
-    text = fmt::format("(i{0})((u{0})({1}) {2} {3})", bits, index(operand), divides ? '/' : '%', compound.divisor);
-    if (divides && carry > 0) text += fmt::format(" - {}", carry);
+  if (compound.kind == Compound::Kind::lookup) {
+    const std::string type = is_wide(compound.divisor) ? "i64" : "i32", position = value(*compound.value);
+    const std::string valid = fmt::format("(u64){} < {}", position, compound.divisor);
+    const std::string text = fmt::format("{} ? ({}){} : 0", valid, type, position);
+    if (!definitions_.find(text)) line(fmt::format("if (!({})) *status = 1;", valid));
+    return define_once(type, text);
   }
-  if (const std::string* known = definitions_.find(text)) return *known;
-  if (looks_up) line(fmt::format("if (!({})) *status = 1;", valid));
-  std::string name = define(fmt::format("i{}", bits), text);
-  definitions_.add(text, name);
-  return name;
+  if (compound.kind == Compound::Kind::product) {
+    const std::string type = is_wide(Index(0, {term})) ? "i64" : "i32";
+    const std::string left = operand(compound.operand), right = operand(compound.divisor);
+    return define_once(type, fmt::format("({}){} * {}", type, left, right));
+  }
+  // Both sides of a select are computed, so this may run where an empty axis gives it a divisor of zero.
+  const Extent by = larger(compound.divisor, 1);
+  // C's division truncates, and unsigned division is the faster.
+  const int64_t carry = ceil_div(std::max<int64_t>(-compound.operand.range().min, 0), by.least());
+  const Index shifted = compound.operand + carry * by;
+  const int bits = is_wide(shifted) || is_wide(by) ? 64 : 32;
+  const bool divides = compound.kind == Compound::Kind::quotient;
+  const std::string left = index(shifted), right = operand(by);
+  std::string text = fmt::format("(i{0})((u{0})({1}) {2} {3})", bits, left, divides ? '/' : '%', right);
+  if (divides && carry > 0) text += fmt::format(" - {}", carry);
+  return define_once(fmt::format("i{}", bits), text);
 }
 
 std::string ValueWriter::index(const Index& index) {
   const bool wide = is_wide(index);
   // Terms are kept in an order that depends on variables' ids, and the text must not.
-  std::vector<const Term*> compounds;
+  std::vector<const Term*> compounds, sizes;
   for (const Term& term : index.terms()) {
     if (term.compound) compounds.push_back(&term);
+    if (term.var.is_size()) sizes.push_back(&term);
   }
   std::ranges::stable_sort(compounds, std::greater(), [](const Term* term) {
-    return std::tuple(std::abs(term->coefficient), term->compound->divisor, term->compound->kind);
+    return std::tuple(std::abs(term->coefficient), term->compound->divisor.most(), term->compound->kind,
+                      to_string(term->compound->divisor));
   });
+  std::ranges::sort(sizes, {}, [](const Term* term) { return to_string(term->var.count()); });
   std::string text;
   const auto add = [&](int64_t coefficient, const std::string& name) {
     text += text.empty() ? (coefficient < 0 ? "-" : "") : coefficient < 0 ? " - " : " + ";
@@ -102,18 +140,18 @@ std::string ValueWriter::index(const Index& index) {
       text += (name.empty() ? "" : " * ") + std::to_string(std::abs(coefficient));
   };
   for (const Term& term : index.terms()) {
-    if (!term.compound) add(term.coefficient, vars_.at(term.var.id));
+    if (!term.compound && !term.var.is_size()) add(term.coefficient, vars_.at(term.var.id));
   }
+  for (const Term* term : sizes) add(term->coefficient, size(term->var));
   for (const Term* term : compounds) add(term->coefficient, compound(*term));
   if (index.offset() != 0 || text.empty()) add(index.offset(), "");
   return text;
 }
 
-std::string ValueWriter::test(const Index& position, int64_t extent) {
-  const std::string text =
-      fmt::format("({})({}) < {}", is_wide(position) || is_wide(extent) ? "u64" : "u32", index(position), extent);
-  if (!definitions_.find(text)) definitions_.add(text, define("bool", text));
-  return *definitions_.find(text);
+std::string ValueWriter::test(const Index& position, const Extent& extent) {
+  const std::string left = index(position), right = operand(extent);
+  return define_once("bool",
+                     fmt::format("({})({}) < {}", is_wide(position) || is_wide(extent) ? "u64" : "u32", left, right));
 }
 
 std::string ValueWriter::guard(const Element& element) {
@@ -214,7 +252,7 @@ std::string ValueWriter::reduction(const Expr& expr) {
   const std::string best = "v" + std::to_string(count_++), position = best + "_at";
   line(fmt::format("{} {} = {};", value_type(type), best, literal(identity_of(expr->reducer, type))));
   if (gives_position(expr->reducer)) line(fmt::format("i64 {} = 0;", position));
-  const Var step = fresh_var(element_count(extents_of(expr->axes)));
+  const Var step = fresh_var(size_of(extents_of(expr->axes)));
   loop(step, 1, [&] {
     const std::string term =
         value(substitute(expr->args[0], bind_vars(expr->axes, unflatten(step, extents_of(expr->axes)))));

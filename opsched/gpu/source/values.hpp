@@ -37,9 +37,15 @@ class ValueWriter {
  private:
   std::string compute(const Expr& expr);
   std::string reduction(const Expr& expr);
+  std::string size(const Var& var);
+  std::string size(const Atom& atom);
+  /// The index, in brackets unless it is one word.
+  std::string operand(const Index& value);
   std::string compound(const Term& term);
-  std::string test(const Index& index, int64_t extent);
+  std::string test(const Index& index, const Extent& extent);
   std::string define(const std::string& type, const std::string& text);
+  /// Unless the same text already has a name.
+  std::string define_once(const std::string& type, const std::string& text);
   bool may_change(const Expr& expr);
   const std::string* recall(const Expr& expr) const;
   void remember(const Expr& expr, const std::string& name);
