@@ -6,6 +6,7 @@
 #include "opsched/codegen/builder.hpp"
 #include "runtime/gpu/device.hpp"
 #include "tests/gpu/stand_in.hpp"
+#include "tests/opsched_schedules/sized_runs.hpp"
 #include "tests/support/schedules.hpp"
 
 namespace nt::testing {
@@ -21,8 +22,9 @@ class DeviceTest : public ::testing::TestWithParam<std::string> {
     queue_ = gpu_->make_queue();
   }
 
-  /// Each operand lies between guards of NaN, which a stray read would spread and a stray write would change.
-  Array run(const BuiltBatch& batch, size_t job, const Plan& any, const std::vector<Array>& inputs) {
+  /// Each operand lies between guards of NaN, which a stray read would spread and a stray write would change. Its
+  /// own memory past the counts is poisoned too.
+  Array run(const BuiltBatch& batch, size_t job, const Task& task, const Plan& any, const Inputs& inputs) {
     const auto& plan = std::get<gpu::Plan>(any.family);
     constexpr int64_t guard = 256;
     const runtime::KernelInfo& info = batch.kernels[job].info;
@@ -34,24 +36,28 @@ class DeviceTest : public ::testing::TestWithParam<std::string> {
       queue_->fill({memory.back().get()}, std::byte{0xff}, bytes + 2 * guard);
       return launch.arguments.emplace_back(runtime::GpuAddress{memory.back().get(), guard});
     };
-    for (const Operand& operand : plan.operands) {
-      const Array value =
-          operand.packing ? interpret(*operand.packing, {inputs[operand.input]}) : inputs[operand.input];
-      queue_->write(add(value.byte_count()), value.data(), value.byte_count());
+    const auto add_tensor = [&](const std::string& contents) {
+      const runtime::GpuAddress address = add(std::ssize(contents));
+      if (!contents.empty()) queue_->write(address, contents.data(), std::ssize(contents));
       queue_->wait();
-    }
-    Array output(plan.stages.back().tensor.type, plan.stages.back().tensor.shape);
-    const runtime::GpuAddress result = add(output.byte_count()), workspace = add(info.workspace_bytes), status = add(4);
+      return address;
+    };
+    for (const Operand& operand : plan.operands) add_tensor(operand_memory(operand, inputs));
+    const Footprint footprint(task, inputs);
+    std::string stored = footprint.poison();
+    const runtime::GpuAddress result = add_tensor(stored), workspace = add(info.workspace_bytes), status = add(4);
     const auto sequence = gpu_->record({&launch, 1});
     queue_->run(*sequence);
-    queue_->read(output.mutable_data(), result, output.byte_count());
-    for (const auto& untouched : {result + -guard, result + output.byte_count(), workspace + -guard,
-                                  workspace + info.workspace_bytes, status}) {
+    if (!stored.empty()) queue_->read(stored.data(), result, std::ssize(stored));
+    for (const auto& untouched :
+         {result + -guard, result + std::ssize(stored), workspace + -guard, workspace + info.workspace_bytes, status}) {
       std::string bytes(guard, '\0');
       queue_->read(bytes.data(), untouched, guard);
       queue_->wait();
       EXPECT_EQ(bytes, std::string(guard, '\xff'));
     }
+    Array output = footprint.values_in(stored);
+    EXPECT_TRUE(stored == footprint.holding(output)) << "it wrote past the counts";
     return output;
   }
 

@@ -60,7 +60,7 @@ class GpuOperations : public DeviceTest {
     schedule.knobs["lanes"] = schedule.knobs["point_rows"] = 1;
     const BuiltBatch batch = builder_.build({{&task, schedule}}, target_);
     ASSERT_EQ(batch.kernels[0].error, "");
-    const Array actual = run(batch, 0, std::get<Plan>(space.plan(schedule)), inputs),
+    const Array actual = run(batch, 0, task, std::get<Plan>(space.plan(schedule)), inputs),
                 expected = interpret(task, inputs);
     std::set<std::string> wrong;
     for (int64_t i = 0; i < actual.size(); ++i) {

@@ -1,4 +1,6 @@
 // Any legal GPU schedule of any task computes what the interpreter computes: on OpenCL, and as CUDA C under emulation.
+#include <fmt/ranges.h>
+
 #include "graph/passes/partition.hpp"
 #include "opsched/plan/cost.hpp"
 #include "tests/gpu/device_test.hpp"
@@ -13,18 +15,13 @@ namespace {
 class GpuSchedules : public DeviceTest {
  protected:
   void check(const Task& task, int per_sketch, bool with_default, std::mt19937& random) {
-    std::vector<Array> inputs;
-    for (const auto& [tensor, constant, holds_sizes] : task.inputs) {
-      // A constant table of positions is never negative.
-      inputs.push_back(constant && is_integer(tensor.type) ? Array(tensor.type, tensor.shape)
-                                                           : random_array(tensor.type, tensor.shape, random));
-    }
-    check(task, inputs, per_sketch, with_default, random);
+    check(task, {random_inputs(task, {}, random)}, per_sketch, with_default, random);
   }
 
-  void check(const Task& task, const std::vector<Array>& inputs, int per_sketch, bool with_default,
-             std::mt19937& random, decltype(&difference) compare = difference) {
-    const Array expected = interpret(task, inputs);
+  void check(const Task& task, const std::vector<Inputs>& runs, int per_sketch, bool with_default, std::mt19937& random,
+             decltype(&difference) compare = difference) {
+    std::vector<Array> expected;
+    for (const Inputs& inputs : runs) expected.push_back(interpret(fixed_for(task, inputs), inputs));
     const ScheduleSpace space(task, target_);
     std::vector<BuildJob> jobs;
     if (with_default) jobs.push_back({&task, space.default_schedule(1)});
@@ -39,9 +36,30 @@ class GpuSchedules : public DeviceTest {
       SCOPED_TRACE(to_string(jobs[i].schedule) + "\n" + to_string(plan));
       ASSERT_EQ(batch.kernels[i].error, "");
       EXPECT_GT(estimate_cost(plan, target_, 1).cycles, 0);
-      ASSERT_EQ(compare(run(batch, i, plan, inputs), expected, target_.precision() == "fp32" ? 1e-4 : 3e-3), "");
+      for (size_t r = 0; r < runs.size(); ++r) {
+        SCOPED_TRACE(varies(task) ? fmt::format("at {}\n{}", runs[r].back().integers(), to_string(task)) : "");
+        const Array actual = run(batch, i, task, plan, runs[r]);
+        ASSERT_EQ(compare(actual, expected[r], target_.precision() == "fp32" ? 1e-4 : 3e-3), "");
+      }
       sketches_.insert(jobs[i].schedule.sketch);
     }
+  }
+
+  void check_varying(const Graph& graph, bool with_default, std::mt19937& random) {
+    for (const WeightedTask& entry : partition(graph).tasks) {
+      if (!varies(entry.task)) continue;
+      std::vector<Inputs> runs;
+      for (const auto& sizes : sample_sizes(graph, random)) runs.push_back(random_inputs(entry.task, sizes, random));
+      ASSERT_NO_FATAL_FAILURE(check(entry.task, runs, 1, with_default, random));
+    }
+  }
+
+  void expect_every_sketch() const {
+    using Names = std::set<std::string>;
+    EXPECT_EQ(sketches_,
+              target_.precision() == "fp32"
+                  ? Names({"gpu-contraction", "gpu-fused", "gpu-generic", "gpu-row", "gpu-winograd2", "gpu-winograd4"})
+                  : Names({"gpu-contraction-mma", "gpu-fused-mma", "gpu-winograd2-mma"}));
   }
 
   std::set<std::string> sketches_;
@@ -70,7 +88,7 @@ TEST_P(RandomGpuSchedules, OfNarrowNetworksAgreeWithTheInterpreter) {
       std::mt19937 random(opencl ? 1000 + seed : seed);
       const auto [graph, inputs] = random_narrow_case(family, random);
       for (const InterpretedCall& call : interpret_calls(partition(graph), inputs)) {
-        ASSERT_NO_FATAL_FAILURE(check(call.task, call.operands, 1, seed % 2 == 1, random));
+        ASSERT_NO_FATAL_FAILURE(check(call.task, {call.operands}, 1, seed % 2 == 1, random));
       }
     }
   }
@@ -86,17 +104,42 @@ TEST_P(GpuSchedules, OfDeepNetworksAgreeWithTheInterpreter) {
       }
     }
   }
-  using Names = std::set<std::string>;
-  EXPECT_EQ(sketches_,
-            target_.precision() == "fp32"
-                ? Names({"gpu-contraction", "gpu-fused", "gpu-generic", "gpu-row", "gpu-winograd2", "gpu-winograd4"})
-                : Names({"gpu-contraction-mma", "gpu-fused-mma", "gpu-winograd2-mma"}));
+  expect_every_sketch();
+}
+
+TEST_P(GpuSchedules, OfDeepNetworksWhoseSizesVaryAgreeWithTheInterpreter) {
+  for (int seed = first_seed(); seed < seed_count(1); ++seed) {
+    for (const std::string& kind : deep_kinds) {
+      SCOPED_TRACE(kind + ", seed " + std::to_string(seed));
+      std::mt19937 random(seed);
+      ASSERT_NO_FATAL_FAILURE(check_varying(deep_network(kind, random, Sizes::varying), seed % 2 == 1, random));
+    }
+  }
+  expect_every_sketch();
+}
+
+TEST_P(RandomGpuSchedules, OfRandomNetworksWhoseSizesVaryAgreeWithTheInterpreter) {
+  const bool opencl = GetParam() == "opencl";
+  for (int seed = first_seed(); seed < seed_count(1); ++seed) {
+    for (const Family family : varying_families) {
+      SCOPED_TRACE(to_string(family) + ", seed " + std::to_string(seed));
+      std::mt19937 random(opencl ? 1000 + seed : seed);
+      ASSERT_NO_FATAL_FAILURE(check_varying(random_varying_graph(family, random), seed % 3 == 2, random));
+    }
+    for (const NarrowFamily family : narrow_families) {
+      SCOPED_TRACE(to_string(family) + ", seed " + std::to_string(seed));
+      std::mt19937 random(opencl ? 1000 + seed : seed);
+      for (const auto& [task, runs] : varying_calls(random_narrow_case(family, random, Sizes::varying), {}, random)) {
+        ASSERT_NO_FATAL_FAILURE(check(task, runs, 1, seed % 3 == 2, random));
+      }
+    }
+  }
 }
 
 TEST_P(RandomGpuSchedules, IgnoreDataThatAConvolutionDoesNotRead) {
   std::mt19937 random(0);
   const Task task = cropped_convolution(1);
-  check(task, inputs_with_nan_outside_crop(task), 1, false, random);
+  check(task, {inputs_with_nan_outside_crop(task)}, 1, false, random);
   EXPECT_TRUE(sketches_.contains("gpu-winograd4"));
 }
 
@@ -104,7 +147,7 @@ TEST_P(RandomGpuSchedules, KeepAnOutlierToTheOutputsWhoseWindowHoldsIt) {
   std::mt19937 random(0);
   const HazardousConvolution conv{.channels = 40, .height = 9, .width = 10};
   const Task task = conv.task();
-  check(task, conv.inputs(task, random), 1, false, random, relative_difference);
+  check(task, {conv.inputs(task, random)}, 1, false, random, relative_difference);
   EXPECT_TRUE(sketches_.contains("gpu-winograd2") && sketches_.contains("gpu-winograd4"));
 }
 

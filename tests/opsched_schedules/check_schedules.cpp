@@ -1,5 +1,6 @@
 #include "tests/opsched_schedules/check_schedules.hpp"
 
+#include <fmt/ranges.h>
 #include <gtest/gtest.h>
 
 #include <cmath>
@@ -9,6 +10,21 @@
 #include "tests/support/schedules.hpp"
 
 namespace nt::testing {
+namespace {
+
+/// Whether the interpreter gives single elements as it gave them in the whole result.
+bool samples_agree(const Task& task, const Inputs& inputs, const Array& whole) {
+  if (whole.size() == 0) return true;
+  const std::vector<int64_t> samples{whole.size() - 1, 0, whole.size() / 2};
+  const Array sampled = interpret_at(task, inputs, samples);
+  for (int i = 0; i < sampled.size(); ++i) {
+    const double value = whole.real(samples[i]);
+    if (sampled.real(i) != value && !(std::isnan(sampled.real(i)) && std::isnan(value))) return false;
+  }
+  return true;
+}
+
+}  // namespace
 
 std::vector<Target> runnable_targets(Builder& builder) {
   std::vector<Target> targets(3, builder.describe_target("cpu"));
@@ -26,6 +42,20 @@ std::vector<Target> runnable_targets(Builder& builder) {
   return targets;
 }
 
+std::vector<Target> narrow_targets(Builder& builder) {
+  std::vector<Target> targets = runnable_targets(builder);
+  const cpu::Target host = *targets[0].cpu();
+  // The newest level, with vectors that are wider than its registers.
+  auto& wide = std::get<cpu::Target>(targets.emplace_back(Target(targets.back())).device);
+  wide.vector_bytes = 64;
+  wide.vector_registers = 32;
+  std::get<cpu::Target>(targets.emplace_back(targets[0]).device).extensions.clear();
+  runtime::enable_matrix_tiles(host.extensions);
+  if (host.has("avxvnni")) targets.push_back(builder.describe_target("cpu:alderlake"));
+  if (host.has("avx512bf16")) targets.push_back(builder.describe_target("cpu", "bf16"));
+  return targets;
+}
+
 std::vector<Schedule> sample_schedules(const ScheduleSpace& space, std::mt19937& random) {
   std::vector<Schedule> schedules = random_schedules(space, schedules_per_sketch, random);
   schedules.insert(schedules.begin(), space.default_schedule(2));
@@ -34,13 +64,11 @@ std::vector<Schedule> sample_schedules(const ScheduleSpace& space, std::mt19937&
 
 void check_schedules(Builder& builder, const Task& task, const Target& target, const std::vector<Schedule>& schedules,
                      const std::vector<Array>& inputs, decltype(&difference) compare) {
-  const Array expected = interpret(task, inputs);
-  const std::vector<int64_t> samples{expected.size() - 1, 0, expected.size() / 2};
-  const Array sampled = interpret_at(task, inputs, samples);
-  for (int i = 0; i < sampled.size(); ++i) {
-    const double value = expected.real(samples[i]);
-    ASSERT_TRUE(sampled.real(i) == value || (std::isnan(sampled.real(i)) && std::isnan(value))) << to_string(task);
-  }
+  check_runs(builder, task, target, schedules, {inputs}, compare);
+}
+
+void check_runs(Builder& builder, const Task& task, const Target& target, const std::vector<Schedule>& schedules,
+                const std::vector<Inputs>& runs, decltype(&difference) compare) {
   const ScheduleSpace space(task, target);
   std::vector<BuildJob> jobs;
   for (const Schedule& schedule : schedules) jobs.push_back({&task, schedule});
@@ -49,13 +77,24 @@ void check_schedules(Builder& builder, const Task& task, const Target& target, c
   for (size_t i = 0; i < jobs.size(); ++i)
     ASSERT_EQ(batch.kernels[i].error, "") << to_string(jobs[i].schedule) << "\n" << to_string(task);
   const runtime::Library library(batch.library);
-  for (size_t i = 0; i < jobs.size(); ++i) {
-    const Plan plan = std::get<Plan>(space.plan(jobs[i].schedule));
-    EXPECT_GT(estimate_cost(plan, target, 2).cycles, 0);
-    const KernelResult result =
-        run_fenced(library, batch.kernels[i].info, std::get<cpu::Plan>(plan.family), inputs, i % 3 != 2);
-    ASSERT_EQ(result.status, runtime::kernel_ok);
-    ASSERT_EQ(compare(result.output, expected, 1e-4), "") << to_string(jobs[i].schedule) << "\n" << to_string(plan);
+  for (const Inputs& inputs : runs) {
+    SCOPED_TRACE(varies(task) ? fmt::format("at {}\n{}", inputs.back().integers(), to_string(task)) : "");
+    const Task fixed = fixed_for(task, inputs);
+    const Array expected = interpret(fixed, inputs);
+    ASSERT_TRUE(samples_agree(fixed, inputs, expected)) << to_string(task);
+    const Footprint output(task, inputs);
+    for (size_t i = 0; i < jobs.size(); ++i) {
+      const Plan plan = std::get<Plan>(space.plan(jobs[i].schedule));
+      const auto described = [&] { return to_string(jobs[i].schedule) + "\n" + to_string(plan); };
+      EXPECT_GT(estimate_cost(plan, target, 2).cycles, 0);
+      std::string memory = output.poison();
+      ASSERT_EQ(run_fenced(library, batch.kernels[i].info, plan.operands(), inputs, memory, i % 3 != 2),
+                runtime::kernel_ok)
+          << described();
+      const Array actual = output.values_in(memory);
+      ASSERT_EQ(compare(actual, expected, 1e-4), "") << described();
+      ASSERT_TRUE(memory == output.holding(actual)) << "it wrote past the counts\n" << described();
+    }
   }
 }
 

@@ -7,10 +7,10 @@
 
 #include "runtime/pages.hpp"
 
-namespace nt {
+namespace nt::testing {
 
-KernelResult run_fenced(const runtime::Library& library, const runtime::KernelInfo& info, const cpu::Plan& plan,
-                        const std::vector<Array>& inputs, bool fence_at_end) {
+int32_t run_fenced(const runtime::Library& library, const runtime::KernelInfo& info, const std::vector<Operand>& wanted,
+                   const Inputs& inputs, std::string& output, bool fence_at_end) {
   constexpr int poison = 0xff;
   const int64_t page = sysconf(_SC_PAGESIZE);
   std::vector<runtime::Pages> mappings;
@@ -23,23 +23,26 @@ KernelResult run_fenced(const runtime::Library& library, const runtime::KernelIn
     return fence_at_end ? start + usable - bytes : start;
   };
   std::vector<void*> operands;
-  for (const Operand& operand : plan.operands) {
-    const Array value = operand.packing ? interpret(*operand.packing, {inputs[operand.input]}) : inputs[operand.input];
-    operands.push_back(std::memcpy(fenced(value.byte_count()), value.data(), value.byte_count()));
-  }
-  KernelResult result{Array(plan.stages.back().tensor.type, plan.stages.back().tensor.shape)};
-  operands.push_back(fenced(result.output.byte_count()));
+  const auto add = [&](const std::string& memory) {
+    operands.push_back(std::memcpy(fenced(std::ssize(memory)), memory.data(), memory.size()));
+  };
+  for (const Operand& operand : wanted) add(operand_memory(operand, inputs));
+  add(output);
   void* workspace = fenced(info.workspace_bytes);
   void* scratch = fenced(info.scratch_bytes);
+  int32_t status = runtime::kernel_ok;
+  size_t number = 0;
   for (const runtime::LoadedPhase& phase : library.kernel(info)) {
+    const int64_t items =
+        info.phase_counts.empty() ? phase.items : info.phase_counts[number++].evaluate(inputs.back().integers());
     // Backwards and with fresh scratch, as items may run in any order on any thread.
-    for (int64_t end = phase.items; end > 0; end -= 2) {
+    for (int64_t end = items; end > 0; end -= 2) {
       std::memset(scratch, poison, info.scratch_bytes);
-      result.status |= phase.function(operands.data(), workspace, scratch, std::max<int64_t>(end - 2, 0), end);
+      status |= phase.function(operands.data(), workspace, scratch, std::max<int64_t>(end - 2, 0), end);
     }
   }
-  std::memcpy(result.output.mutable_data(), operands.back(), result.output.byte_count());
-  return result;
+  std::memcpy(output.data(), operands.back(), output.size());
+  return status;
 }
 
-}  // namespace nt
+}  // namespace nt::testing

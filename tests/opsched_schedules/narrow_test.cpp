@@ -15,21 +15,6 @@
 namespace nt::testing {
 namespace {
 
-/// The targets of the float tests, and one for each dot product that this machine can run.
-std::vector<Target> narrow_targets(Builder& builder) {
-  std::vector<Target> targets = runnable_targets(builder);
-  const cpu::Target host = *targets[0].cpu();
-  // The newest level, with vectors that are wider than its registers.
-  auto& wide = std::get<cpu::Target>(targets.emplace_back(Target(targets.back())).device);
-  wide.vector_bytes = 64;
-  wide.vector_registers = 32;
-  std::get<cpu::Target>(targets.emplace_back(targets[0]).device).extensions.clear();
-  runtime::enable_matrix_tiles(host.extensions);
-  if (host.has("avxvnni")) targets.push_back(builder.describe_target("cpu:alderlake"));
-  if (host.has("avx512bf16")) targets.push_back(builder.describe_target("cpu", "bf16"));
-  return targets;
-}
-
 class NarrowGraphs : public ::testing::TestWithParam<NarrowFamily> {};
 
 TEST_P(NarrowGraphs, TasksTogetherComputeWhatTheGraphDoes) {

@@ -27,13 +27,17 @@ Schedule random_schedule(const ScheduleSpace& space, std::mt19937& random) {
 
 /// Runs the network on the worker with its default schedules, and then with a few sets of random ones.
 void check_network(const Host& host, Builder& builder, const Target& target, const Graph& graph,
-                   const std::vector<Array>& inputs, std::mt19937& random) {
+                   const std::function<Inputs(const std::vector<int64_t>&)>& inputs_at, std::mt19937& random) {
   const Folder folder;
-  NamedArrays named;
-  for (size_t i = 0; i < inputs.size(); ++i) named[graph.inputs()[i].name] = inputs[i];
   const Partition parts = partition(prepare(graph), facts_of(target));
   const bool is_rounded = target.cpu()->rounds_to_bfloat16;
-  const Array expected = is_rounded ? interpret_calls(parts, inputs).back().result : interpret(graph, inputs)[0];
+  std::vector<std::pair<NamedArrays, Array>> runs;
+  for (const std::vector<int64_t>& sizes : sample_sizes(graph, random)) {
+    const Inputs inputs = inputs_at(sizes);
+    auto& [named, expected] = runs.emplace_back();
+    for (size_t i = 0; i < inputs.size(); ++i) named[graph.inputs()[i].name] = inputs[i];
+    expected = is_rounded ? interpret_calls(parts, inputs, sizes).back().result : interpret(graph, inputs)[0];
+  }
   for (int round = 0; round < 4; ++round) {
     std::vector<Schedule> schedules;
     std::string described = target.name;
@@ -44,9 +48,11 @@ void check_network(const Host& host, Builder& builder, const Target& target, con
     }
     write_model(parts, build_given_kernels(parts.kernels, schedules, target, 2, builder), folder / "m.ntm");
     const auto runner = make_runner(folder / "m.ntm", 2, host);
-    runner->set_inputs(named);
-    runner->run({});
-    ASSERT_EQ(difference(runner->outputs()[0], expected, 1e-4), "") << described;
+    for (const auto& [named, expected] : runs) {
+      runner->set_inputs(named);
+      runner->run({});
+      ASSERT_EQ(difference(runner->outputs()[0], expected, 1e-4), "") << to_string(expected.shape()) << described;
+    }
   }
 }
 
@@ -72,10 +78,15 @@ TEST_P(OnArm, DefaultAndRandomSchedulesAgreeWithTheInterpreter) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     const Target target = builder_.describe_target(seed % 2 ? "cpu:cortex-a72" : "cpu:neoverse-n1");
     std::mt19937 random(seed);
-    const Graph graph = random_graph(GetParam(), random);
-    std::vector<Array> inputs;
-    for (const Port& port : graph.inputs()) inputs.push_back(random_array(port.tensor.type, port.tensor.shape, random));
-    check_network(host, builder_, target, graph, inputs, random);
+    const Graph graph = seed % 3 == 2 ? random_varying_graph(GetParam(), random) : random_graph(GetParam(), random);
+    const auto inputs_at = [&](const std::vector<int64_t>& sizes) {
+      Inputs inputs;
+      for (const auto& [name, tensor] : graph.inputs()) {
+        inputs.push_back(random_array(tensor.type, to_sizes(sizes)(tensor.shape), random));
+      }
+      return inputs;
+    };
+    check_network(host, builder_, target, graph, inputs_at, random);
   }
 }
 
@@ -87,8 +98,9 @@ TEST_P(NarrowOnArm, DefaultAndRandomSchedulesAgreeWithTheInterpreter) {
   for (int seed = 0; seed < seed_count(12) && !HasFailure(); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     std::mt19937 random(seed);
-    const auto [graph, inputs] = random_narrow_case(GetParam(), random);
-    check_network(host, builder_, targets[seed % targets.size()], graph, inputs, random);
+    const NarrowCase network = random_narrow_case(GetParam(), random, seed % 4 == 3 ? Sizes::varying : Sizes::fixed);
+    const auto inputs_at = [&](const std::vector<int64_t>& sizes) { return network.inputs_at(sizes); };
+    check_network(host, builder_, targets[seed % targets.size()], network.graph, inputs_at, random);
   }
 }
 

@@ -25,13 +25,7 @@ namespace {
 
 void check_on_random_inputs(Builder& builder, const Task& task, const Target& target,
                             const std::vector<Schedule>& schedules, std::mt19937& random) {
-  std::vector<Array> inputs;
-  for (const TaskInput& input : task.inputs) {
-    inputs.push_back(random_array(input.tensor.type, input.tensor.shape, random));
-    // A constant table of positions is never negative.
-    if (input.constant && is_integer(input.tensor.type)) inputs.back() = Array(input.tensor.type, input.tensor.shape);
-  }
-  check_schedules(builder, task, target, schedules, inputs);
+  check_schedules(builder, task, target, schedules, random_inputs(task, {}, random));
 }
 
 void check_some_schedules(Builder& builder, const Task& task, const Target& target, std::mt19937& random) {
