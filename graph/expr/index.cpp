@@ -118,6 +118,22 @@ const Compound* sole_compound(const Index& index, Kind kind) {
   return compound != nullptr && compound->kind == kind && !compound->divisor.varies() ? compound : nullptr;
 }
 
+/// Whether the size can be 0 in a run in which the index's variables all have values.
+bool may_be_zero_beside(const Extent& size, const Index& index) {
+  if (size.least() > 0) return false;
+  std::vector<Var> vars;
+  const std::function<void(const Index&)> collect = [&](const Index& part) {
+    for (const auto& [coefficient, var, compound] : part.terms()) {
+      if (compound) collect(compound->operand);
+      if (var.varies() && !var.is_size() && std::ranges::count(vars, var) == 0) vars.push_back(var);
+    }
+  };
+  collect(index);
+  Extent points = size.factor();
+  for (const Var& var : vars) points = points * var.count();
+  return !exact_quotient(points, size);
+}
+
 Extent end_of(const Index& index, bool upper);
 
 Extent end_of(const Compound& compound, bool upper) {
@@ -125,7 +141,10 @@ Extent end_of(const Compound& compound, bool upper) {
   if (compound.kind == Kind::product) return end_of(compound.operand, upper) * by;
   if (compound.kind == Kind::quotient && !by.varies()) return end_of(compound.operand, upper) / by;
   if (!upper) return compound.range.min;
-  if (compound.kind == Kind::remainder && by.varies()) return by - 1;
+  if (compound.kind == Kind::remainder && by.varies()) {
+    // Padding around an empty tensor takes a remainder by 0. That gives 0, which is not inside the tensor.
+    return (may_be_zero_beside(by, compound.operand) ? larger(by, 1) : by) - 1;
+  }
   const std::optional<Extent> whole =
       compound.kind == Kind::quotient ? exact_quotient(end_of(compound.operand, true) + 1, by) : std::nullopt;
   return whole ? *whole - 1 : Extent(compound.range.max);

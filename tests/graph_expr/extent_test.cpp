@@ -4,6 +4,8 @@
 
 #include <random>
 
+#include "graph/expr/index.hpp"
+
 namespace nt {
 namespace {
 
@@ -17,6 +19,12 @@ TEST(Extents, AProductOfWindowsPositionsIsNeverNegative) {
     EXPECT_EQ(size.most(), most) << to_string(size);
   }
   EXPECT_EQ((batch * (width - smaller(width, 5))).least(), 0);
+}
+
+TEST(Extents, ARemainderIsInsideAnAxisOnlyIfThatCannotBeEmpty) {
+  const Extent length(Dimension{"length", 0, 0, 9, 4});
+  EXPECT_TRUE((Index(fresh_var(3 * length)) % length).within(length));
+  EXPECT_FALSE(((Index(fresh_var(3 * length + 2)) - 1) % length).within(length));
 }
 
 Extent random_formula(const std::vector<Extent>& dimensions, int depth, std::mt19937& random) {
