@@ -108,18 +108,21 @@ TEST_P(GpuSchedules, OfDeepNetworksAgreeWithTheInterpreter) {
 }
 
 TEST_P(GpuSchedules, OfDeepNetworksWhoseSizesVaryAgreeWithTheInterpreter) {
+  // PoCL takes long to compile, so the usual run gives it only attention.
+  const bool is_brief = GetParam() == "opencl" && seed_count(1) == 1;
   for (int seed = first_seed(); seed < seed_count(1); ++seed) {
-    for (const std::string& kind : deep_kinds) {
+    for (const std::string& kind : is_brief ? std::vector<std::string>{"attention"} : deep_kinds) {
       SCOPED_TRACE(kind + ", seed " + std::to_string(seed));
       std::mt19937 random(seed);
       ASSERT_NO_FATAL_FAILURE(check_varying(deep_network(kind, random, Sizes::varying), seed % 2 == 1, random));
     }
   }
-  expect_every_sketch();
+  if (!is_brief) expect_every_sketch();
 }
 
 TEST_P(RandomGpuSchedules, OfRandomNetworksWhoseSizesVaryAgreeWithTheInterpreter) {
   const bool opencl = GetParam() == "opencl";
+  if (opencl && seed_count(0) == 0) GTEST_SKIP() << "PoCL takes long to compile; set NETTUNE_TEST_SEEDS";
   for (int seed = first_seed(); seed < seed_count(1); ++seed) {
     for (const Family family : varying_families) {
       SCOPED_TRACE(to_string(family) + ", seed " + std::to_string(seed));

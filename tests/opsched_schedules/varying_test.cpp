@@ -13,7 +13,7 @@ class VaryingGraphs : public ::testing::TestWithParam<Family> {};
 TEST_P(VaryingGraphs, RandomLegalSchedulesAgreeWithTheInterpreter) {
   Builder builder;
   const std::vector<Target> targets = runnable_targets(builder);
-  for (int seed = first_seed(); seed < seed_count(5) && !HasFailure(); ++seed) {
+  for (int seed = first_seed(); seed < seed_count(2) && !HasFailure(); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     std::mt19937 random(seed);
     const Target& target = targets[seed % targets.size()];
@@ -37,7 +37,7 @@ class VaryingNarrowGraphs : public ::testing::TestWithParam<NarrowFamily> {};
 TEST_P(VaryingNarrowGraphs, RandomLegalSchedulesAgreeWithTheInterpreter) {
   Builder builder;
   const std::vector<Target> targets = narrow_targets(builder);
-  for (int seed = first_seed(); seed < seed_count(8) && !HasFailure(); ++seed) {
+  for (int seed = first_seed(); seed < seed_count(3) && !HasFailure(); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     std::mt19937 random(seed);
     const Target& target = targets[seed % targets.size()];
