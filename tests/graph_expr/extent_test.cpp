@@ -91,6 +91,24 @@ TEST(Extent, AProductOfSizesIsKnownNotToBeNegative) {
   EXPECT_EQ(((h / 2 - 1) * (w - smaller(w, 8))).least(), 0);
 }
 
+TEST(Extent, AProductOfWindowsPositionsIsNeverNegative) {
+  const Extent batch(Dimension{"batch", 0, 0, 4, 1});
+  const Extent height(Dimension{"height", 1, 3, 20, 9}), width(Dimension{"width", 2, 3, 30, 9});
+  for (const auto& [size, least, most] : {std::tuple((height - 2) * (width - 2), 1, 18 * 28),
+                                          {(height - 2) * (height - 2), 1, 18 * 18},
+                                          {batch * ((height - 1) / 2) * (width - 2), 0, 4 * 9 * 28}}) {
+    EXPECT_EQ(size.least(), least) << to_string(size);
+    EXPECT_EQ(size.most(), most) << to_string(size);
+  }
+  EXPECT_EQ((batch * (width - smaller(width, 5))).least(), 0);
+}
+
+TEST(Extent, ARemainderIsInsideAnAxisOnlyIfThatCannotBeEmpty) {
+  const Extent length(Dimension{"length", 0, 0, 9, 4});
+  EXPECT_TRUE((Index(fresh_var(3 * length)) % length).within(length));
+  EXPECT_FALSE(((Index(fresh_var(3 * length + 2)) - 1) % length).within(length));
+}
+
 TEST(Extent, AnIndexWithSizesKeepsItsValueAndItsBoundsHoldThat) {
   for (int seed = 0; seed < 5000; ++seed) {
     RandomRun run(seed);
