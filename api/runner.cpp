@@ -49,8 +49,9 @@ std::vector<int64_t> complete_sizes(const runtime::Manifest& manifest, const std
     sizes[i] = manifest.variants.empty() ? any : manifest.variants[variant].sizes[i];
   }
   const auto follow = [&](const runtime::Formula& side, const runtime::Formula& other) {
-    if (side.op == runtime::Formula::Op::dimension && named[side.value] == unnamed)
-      sizes[side.value] = other.evaluate(sizes);
+    if (side.op != runtime::Formula::Op::dimension || named[side.value] != unnamed) return;
+    const runtime::DimensionInfo& dimension = manifest.dimensions[side.value];
+    sizes[side.value] = std::clamp(other.evaluate(sizes), dimension.least, dimension.most);
   };
   for (const runtime::Requirement& requirement : manifest.requirements) {
     follow(requirement.left, requirement.right);

@@ -21,10 +21,19 @@ std::optional<Extent> term_value(std::string_view text, const NamedExtents& valu
   const size_t first = text.find_first_not_of(' ');
   if (first == std::string_view::npos) return std::nullopt;
   const std::string word(text.substr(first, text.find_last_not_of(' ') + 1 - first));
-  if (word.find_first_of("+-*/") != std::string::npos) return formula_value(word, value);
+  if (word.find_first_of("+-*/(") != std::string::npos) return formula_value(word, value);
   int64_t number = 0;
   const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
   return error == std::errc() && end == word.data() + word.size() ? std::optional<Extent>(number) : value(word);
+}
+
+size_t last_outside_brackets(std::string_view text, std::string_view signs) {
+  int depth = 0;
+  for (size_t at = text.size(); at-- > 0;) {
+    depth += int{text[at] == ')'} - int{text[at] == '('};
+    if (depth == 0 && signs.find(text[at]) != std::string_view::npos) return at;
+  }
+  return std::string_view::npos;
 }
 
 std::string spelled(const std::vector<Sizes>& shape) {
@@ -204,9 +213,13 @@ std::optional<std::string> one_less_than(std::string name) {
 
 std::optional<Extent> formula_value(std::string_view text, const NamedExtents& value) {
   constexpr size_t longest_formula = 256;
-  size_t at = text.find_last_of("+-");
-  if (at == std::string_view::npos) at = text.find_last_of("*/");
-  if (at == std::string_view::npos || text.size() > longest_formula) return std::nullopt;
+  if (text.size() > longest_formula) return std::nullopt;
+  size_t at = last_outside_brackets(text, "+-");
+  if (at == std::string_view::npos) at = last_outside_brackets(text, "*/");
+  if (at == std::string_view::npos) {
+    return text.starts_with('(') && text.ends_with(')') ? term_value(text.substr(1, text.size() - 2), value)
+                                                        : std::nullopt;
+  }
   const size_t start = at > 0 && text.substr(at - 1, 2) == "//" ? at - 1 : at;
   const auto a = term_value(text.substr(0, start), value), b = term_value(text.substr(at + 1), value);
   if (!a || !b || std::max({-a->least(), a->most(), -b->least(), b->most()}) > largest_formula_value)

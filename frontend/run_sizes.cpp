@@ -128,6 +128,31 @@ Combinations default_combinations(const Graph& graph, const std::vector<int>& sl
   return all;
 }
 
+size_t unmet_requirements(const Graph& graph, const std::vector<int64_t>& sizes) {
+  const auto value = [&](const Dimension& dimension) { return Extent(sizes[dimension.slot]); };
+  return std::ranges::count_if(graph.equal_sizes(),
+                               [&](const auto& pair) { return pair.first.with(value) != pair.second.with(value); });
+}
+
+/// Moves one dimension after another by as little as it takes to meet more of the model's requirements, since no run
+/// can be timed at sizes that it refuses. Those that the user has named stay.
+std::vector<int64_t> nearest_allowed(const Graph& graph, std::vector<int64_t> sizes, const std::vector<int>& movable) {
+  constexpr int64_t farthest_move = 4096;
+  const size_t unmet = unmet_requirements(graph, sizes);
+  for (int64_t distance = 1; unmet > 0 && distance <= farthest_move; ++distance) {
+    for (const int slot : movable) {
+      const SizeRange& range = graph.dimensions[slot];
+      for (const int64_t value : {sizes[slot] - distance, sizes[slot] + distance}) {
+        if (value < std::max<int64_t>(range.dimension.least, 1) || value > range.dimension.most) continue;
+        if (!range.listed.empty() && std::ranges::count(range.listed, value) == 0) continue;
+        const std::vector<int64_t> moved = ops::with(sizes, slot, value);
+        if (unmet_requirements(graph, moved) < unmet) return nearest_allowed(graph, moved, movable);
+      }
+    }
+  }
+  return sizes;
+}
+
 }  // namespace
 
 Graph import_with_sizes(ImportOptions options, const std::function<Graph(const ImportOptions&)>& import) {
@@ -203,6 +228,11 @@ void choose_typical_sizes(Graph& graph, const std::map<std::string, std::vector<
     require(all.size() <= most_typical_sizes,
             "there are over {} combinations of typical sizes\n  name fewer with --typical", most_typical_sizes);
   }
+  std::vector<int> movable;
+  for (const SizeRange& range : graph.dimensions) {
+    if (!given.contains(range.dimension.name)) movable.push_back(range.dimension.slot);
+  }
+  for (std::vector<int64_t>& sizes : all) sizes = nearest_allowed(graph, sizes, movable);
   std::ranges::sort(all);
   all.erase(std::unique(all.begin(), all.end()), all.end());
   graph.typical_sizes = std::move(all);

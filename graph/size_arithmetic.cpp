@@ -91,6 +91,11 @@ MaybeRatio ratio_of(const Expr& node, int depth = 0) {
     return lowest == node->indices[0].highest() ? MaybeRatio(Ratio{lowest}) : std::nullopt;
   }
   if (node->args.empty() || node->args.size() > 2 || node.type() == DType::boolean || depth == deepest) return {};
+  for (int side = 0; node->op == Op::min && is_signed_integer(node.type()) && side < 2; ++side) {
+    // Exporters write "no limit" as the largest integer.
+    const Expr& limit = node->args[side];
+    if (limit->op == Op::constant && limit->integer > max_elements) return ratio_of(node->args[1 - side], depth + 1);
+  }
   const MaybeRatio a = ratio_of(node->args[0], depth + 1);
   const MaybeRatio b = node->args.size() == 2 ? ratio_of(node->args[1], depth + 1) : Ratio{};
   const MaybeRatio result = a && b ? ratio_of_operation(node, *a, *b) : std::nullopt;

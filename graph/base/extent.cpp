@@ -17,6 +17,8 @@ using Terms = std::vector<Monomial>;
 
 /// Sums of a few numbers up to this cannot overflow.
 constexpr int64_t largest_size = int64_t{1} << 56;
+/// A formula can double with each layer of a model, and the time to import it would double too.
+constexpr int most_atoms = 200;
 
 int64_t bounded_product(int64_t a, int64_t b) {
   int64_t product = 0;
@@ -203,10 +205,55 @@ Extent extent_of(const Atom& atom) {
   return sum_of({{1, {kept}}});
 }
 
+/// Counts the atoms that it takes to write the extent out, until `room` is used up.
+bool fits_in(const Extent& extent, int& room) {
+  if (!extent.varies()) return true;
+  for (const Monomial& term : extent.formula()->terms) {
+    for (const Atom* atom : term.atoms) {
+      if (--room < 0 || !fits_in(atom->left, room) || !fits_in(atom->right, room)) return false;
+    }
+  }
+  return true;
+}
+
+/// The atom, if the term is just one of this kind.
+const Atom* lone_atom(const Monomial& term, Atom::Kind kind) {
+  return term.atoms.size() == 1 && term.atoms[0]->kind == kind ? term.atoms[0] : nullptr;
+}
+
 Extent extreme(Atom::Kind kind, const Extent& a, const Extent& b) {
   if (surely_at_most(a, b)) return kind == Atom::Kind::min ? a : b;
   if (surely_at_most(b, a)) return kind == Atom::Kind::min ? b : a;
+  if (!a.varies()) return extreme(kind, b, a);
+  // Two limits in a row are one: max(max(n, 0) - 2, 0) is max(n - 2, 0).
+  const Monomial& first = a.formula()->terms[0];
+  if (const Atom* inner = lone_atom(first, kind); inner && first.coefficient == 1 && !b.varies()) {
+    const Extent offset = a - sum_of({first});
+    const bool left_varies = inner->left.varies();
+    const Extent &value = left_varies ? inner->left : inner->right, &limit = left_varies ? inner->right : inner->left;
+    if (!offset.varies() && !limit.varies()) return extreme(kind, value + offset, extreme(kind, limit + offset, b));
+  }
+  if (int room = most_atoms; !fits_in(a, room) || !fits_in(b, room)) {
+    throw InputError(
+        "a size that the model computes depends on too many comparisons of sizes that vary\n"
+        "  narrow the range that --dim or --shape gives, most of all at its low end");
+  }
   return compare(a, b) < 0 ? extent_of({kind, {}, a, b}) : extent_of({kind, {}, b, a});
+}
+
+/// A sum in which two parts of one length meet again, as that length: min(n, 1) + max(n - 1, 0) is n.
+Extent with_parts_joined(const Terms& terms) {
+  for (const Monomial& first : terms) {
+    for (const Monomial& second : terms) {
+      const Atom *low = lone_atom(first, Atom::Kind::min), *high = lone_atom(second, Atom::Kind::max);
+      if (!low || !high || first.coefficient != second.coefficient) continue;
+      const Extent gap = low->left - low->right, other_gap = high->left - high->right;
+      if (gap != other_gap && gap != -other_gap) continue;
+      const Extent whole = low->left + (gap == other_gap ? high->right : high->left);
+      return sum_of(joined_terms(terms, scaled({first, second}, -1))) + whole * first.coefficient;
+    }
+  }
+  return sum_of(terms);
 }
 
 std::string spell(const Atom& atom, bool alone) {
@@ -278,7 +325,7 @@ Extent sum_of(const std::vector<Monomial>& terms) {
 
 Extent add_extents(const Extent& a, const Extent& b, int64_t times_b) {
   if (!a.varies() && !b.varies()) return a.most() + b.most() * times_b;
-  return sum_of(joined_terms(terms_of(a), terms_of(b, times_b)));
+  return with_parts_joined(joined_terms(terms_of(a), terms_of(b, times_b)));
 }
 
 Extent multiply_extents(const Extent& a, const Extent& b) {

@@ -1,9 +1,25 @@
 #include "graph/ops/gather.hpp"
 
+#include "graph/expr/rewrite.hpp"
 #include "graph/ops/movement.hpp"
 #include "graph/ops/scalar.hpp"
 
 namespace nt::ops {
+namespace {
+
+/// The largest of the positions, if they are a formula of their places and of sizes, as a Range's are.
+std::optional<Extent> highest_position(const Graph& graph, const Tensor& positions) {
+  Expr element = load(positions, to_indices(fresh_vars(positions.shape)));
+  while (element->op == Op::load && graph.stage(element->tensor.id) != nullptr) {
+    element = inline_load(*graph.stage(element->tensor.id), element);
+  }
+  const bool is_formula = element->op == Op::index_value && !element->indices[0].has_lookup();
+  const auto is_plain = [](const Term& term) { return !term.compound; };
+  if (!is_formula || !std::ranges::all_of(element->indices[0].terms(), is_plain)) return std::nullopt;
+  return element->indices[0].highest();
+}
+
+}  // namespace
 
 Index checked_position(const Expr& position, const Extent& extent, Negative negative) {
   require(is_signed_integer(position.type()), "indices must be signed integers, not {}", to_string(position.type()));
@@ -43,6 +59,11 @@ Tensor gather(Graph& graph, const Tensor& x, const Tensor& positions, int64_t ax
     const Extent position = std::clamp(graph.value(positions).integer(0), -max_elements, max_elements);
     const Index from = position < 0 && negative != Negative::error ? position + extent : position;
     if (from.within(extent)) return view(graph, x, shape, [&](const Indices& i) { return source(i, from); });
+  }
+  // As a requirement on the sizes, this gets a clearer error, and keeps the typical sizes within the table.
+  if (const std::optional<Extent> highest = highest_position(graph, positions); highest) {
+    const Extent needed = (*highest + 1) * smaller(size_of(positions.shape), 1);
+    require(require_at_most(graph, needed, extent), "index {} is out of range for an axis of {}", *highest, extent);
   }
   const std::string label = fmt::format("gather {} of {}", to_string(positions.shape), to_string(x.shape));
   return graph.compute(label, shape, [&](const Indices& i) {

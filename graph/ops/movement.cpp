@@ -32,6 +32,28 @@ Indices reshaped_indices(const Indices& at, const Shape& from, const Shape& to) 
   return unflatten(ordinal(at, from), to);
 }
 
+/// a / b, where that is one number whenever all divisions in the formulas leave no remainder, as for an image that is
+/// put together from its windows again. The caller has each run check it.
+Extent quotient_at_round_sizes(const Extent& a, const Extent& b) {
+  constexpr int64_t round_size = int64_t{32} * 3 * 5 * 7;
+  const auto at = [&](int64_t size) {
+    const auto value = [&](const Dimension&) { return Extent(size); };
+    return exact_quotient(a.with(value), b.with(value));
+  };
+  const std::optional<Extent> first = at(round_size);
+  return first && first == at(2 * round_size) ? *first : a / b;
+}
+
+/// The start and the length of start:end on an axis that varies. The length names the extent once where it can, as
+/// its formula would otherwise double with each slice of a slice.
+std::pair<Extent, Extent> run_between(const Extent& extent, int64_t start, int64_t end) {
+  start = std::clamp(start, -extent.most(), extent.most());
+  end = std::clamp(end, -extent.most(), extent.most());
+  if (start >= 0) return {start, larger((end < 0 ? extent + end : smaller(extent, end)) - start, 0)};
+  const Extent tail = smaller(extent, -start), first = extent - tail;
+  return {first, larger(end < 0 ? tail + end : tail - larger(extent - end, 0), 0)};
+}
+
 }  // namespace
 
 Tensor view(Graph& graph, const Tensor& x, const Shape& shape, const std::function<Indices(const Indices&)>& source) {
@@ -47,8 +69,9 @@ Tensor reshape(Graph& graph, const Tensor& x, Shape shape) {
     *open = 1;
     const Extent rest = size_of(shape);
     require(rest != 0, "an extent of -1 is ambiguous beside an extent of 0");
-    const std::optional<Extent> left = exact_quotient(count, rest);
-    *open = left ? *left : count / rest;
+    // The part that varies must cancel. Whether the fixed factor divides what is left may differ from run to run.
+    const std::optional<Extent> left = exact_quotient(count, rest / rest.factor());
+    *open = left ? *left / rest.factor() : quotient_at_round_sizes(count, rest);
   }
   require(graph.require_equal(size_of(shape), count).has_value(), "cannot reshape {} to {}", to_string(x.shape),
           to_string(asked));
@@ -128,8 +151,14 @@ Tensor slice(Graph& graph, const Tensor& x, const std::vector<Slice>& slices) {
       const Extent is_negative = smaller(larger(-position, 0), 1);
       return smaller(larger(position + extent * is_negative, lowest), step > 0 ? extent : extent - 1);
     };
-    starts[axis] = place(slices[k].start, 0);
     steps[axis] = step;
+    if (step > 0 && extent.varies() && !slices[k].start.varies() && !slices[k].end.varies()) {
+      const auto [start, length] = run_between(extent, slices[k].start, slices[k].end);
+      starts[axis] = start;
+      shape[axis] = ceil_div(length, step);
+      continue;
+    }
+    starts[axis] = place(slices[k].start, 0);
     const Extent distance = place(slices[k].end, step > 0 ? 0 : -1) - starts[axis];
     shape[axis] = larger(0, ceil_div(step > 0 ? distance : -distance, std::abs(step)));
   }

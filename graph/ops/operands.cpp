@@ -64,6 +64,14 @@ Shape broadcast_shapes(Graph& graph, const Shape& a, const Shape& b) {
   for (size_t i = 0; i < b.size(); ++i) {
     Extent& extent = result[a.size() - b.size() + i];
     if (b[i] == 1) continue;
+    // An extent that is 1 unless it is 0, as that of x[:1] is, has its one element wherever the other has any.
+    if (const bool is_slim = b[i].most() <= 1; (is_slim ? b[i] : extent).varies() && is_slim != (extent.most() <= 1)) {
+      const Extent slim = is_slim ? b[i] : extent, wide = is_slim ? extent : b[i];
+      if (require_at_most(graph, smaller(wide, 1), slim)) {
+        extent = wide;
+        continue;
+      }
+    }
     const std::optional<Extent> common = extent == 1 ? b[i] : graph.require_equal(extent, b[i]);
     require(common.has_value(), "the shapes {} and {} do not broadcast", to_string(a), to_string(b));
     extent = *common;
@@ -74,7 +82,7 @@ Shape broadcast_shapes(Graph& graph, const Shape& a, const Shape& b) {
 Indices broadcast_indices(const Shape& shape, const Indices& indices) {
   Indices result = part(indices, std::ssize(indices) - std::ssize(shape), std::ssize(indices));
   for (size_t i = 0; i < shape.size(); ++i) {
-    if (shape[i] == 1) result[i] = 0;
+    if (shape[i] == 1 || (shape[i].varies() && shape[i].most() <= 1)) result[i] = 0;
   }
   return result;
 }

@@ -55,7 +55,7 @@ std::vector<T> with(std::vector<T> all, int position, const std::type_identity_t
 
 /// The shape that both have. Where that depends on a run's sizes, the run checks it. Nothing if they surely differ.
 std::optional<Shape> common_shape(Graph& graph, const Shape& a, const Shape& b);
-/// NumPy's broadcasting. An extent that varies is never stretched, even in a run where it is 1.
+/// NumPy's broadcasting. An extent that can be more than 1 is never stretched, even in a run where it is 1.
 Shape broadcast_shapes(Graph& graph, const Shape& a, const Shape& b);
 /// Where a tensor of this shape is read, for the element at `indices` of the broadcast result.
 Indices broadcast_indices(const Shape& shape, const Indices& indices);

@@ -97,7 +97,7 @@ bool has_empty_tensor(const Task& task) {
 }
 
 /// No schedule can be chosen or timed at a size where a tensor is empty, so others then stand in: the largest sizes, or
-/// for a tensor that shrinks as they grow, smaller ones.
+/// for a tensor that shrinks as they grow, smaller ones, or one large size beside small ones.
 Task at_sizes_with_work(const Task& general, std::vector<int64_t> sizes) {
   constexpr int64_t values_tried_one_by_one = 16;
   std::vector<Task> tried{with_typical_sizes(general, sizes)};
@@ -105,6 +105,13 @@ Task at_sizes_with_work(const Task& general, std::vector<int64_t> sizes) {
   for (int64_t value = 0; has_empty_tensor(at_typical_sizes(tried.back())) && value <= max_elements;
        value += value < values_tried_one_by_one ? 1 : value) {
     for (const Dimension& each : dimensions_of(general)) sizes[each.slot] = std::min(each.least + value, each.most);
+    tried.push_back(with_typical_sizes(general, sizes));
+  }
+  for (const Dimension& largest : dimensions_of(general)) {
+    if (!has_empty_tensor(at_typical_sizes(tried.back()))) break;
+    for (const Dimension& each : dimensions_of(general)) {
+      sizes[each.slot] = each == largest ? each.most : std::max<int64_t>(each.least, 1);
+    }
     tried.push_back(with_typical_sizes(general, sizes));
   }
   if (!has_empty_tensor(at_typical_sizes(tried.back()))) return tried.back();

@@ -102,6 +102,8 @@ def import_model(
     Raises:
         InputError: The model cannot be imported exactly.
     """
+    if isinstance(state, str):
+        raise InputError(f'state={state!r} has the wrong type; give a dict, such as {{"past.*": "present.*"}}')
     options = _core.ImportOptions()
     fill(options, state=dict(state or {}), output_names=text_list(output_names), signature=signature)
     for name, shape in dict(shapes or {}).items():

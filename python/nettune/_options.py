@@ -50,6 +50,8 @@ def sizes_text(what: str, sizes: Sizes) -> str:
         return sizes
     if isinstance(sizes, range) and sizes.step == 1 and sizes:
         return f"{sizes[0]}..{sizes[-1]}"
+    if isinstance(sizes, range | list | tuple) and not sizes:
+        raise InputError(f"{what}={sizes!r} holds no size")
     try:
         return ",".join(str(operator.index(size)) for size in (sizes if isinstance(sizes, Iterable) else [sizes]))
     except TypeError:

@@ -8,6 +8,9 @@ namespace {
 
 /// Hardware prefetchers run on to the end of a page, so threads' scratch areas never share one.
 constexpr int64_t page_bytes = 4096;
+/// A small run of tensors with gaps touches a little of many huge pages, and would hold them all. An arena up to this
+/// size gets them nevertheless, as they make large runs a few percent faster.
+constexpr int64_t largest_gapped_arena = 128 << 20;
 
 int64_t whole_pages(int64_t bytes) { return round_up(bytes, page_bytes); }
 
@@ -16,7 +19,9 @@ int64_t whole_pages(int64_t bytes) { return round_up(bytes, page_bytes); }
 CpuContext::CpuContext(const Model& model, ThreadPool& pool) : model_(model), manifest_(model.manifest()), pool_(pool) {
   const int64_t arena_bytes = whole_pages(manifest_.arena_bytes);
   scratch_.stride = whole_pages(manifest_.scratch_bytes());
-  memory_ = Pages::huge(arena_bytes + scratch_.stride * pool.size());
+  const bool is_sparse = arena_bytes > largest_gapped_arena && (std::ranges::any_of(manifest_.inputs, may_have_gaps) ||
+                                                                std::ranges::any_of(manifest_.outputs, may_have_gaps));
+  memory_ = (is_sparse ? Pages::small : Pages::huge)(arena_bytes + scratch_.stride * pool.size());
   scratch_.base = memory_.data() + arena_bytes;
   // These are on small pages, so that only what runs use of their capacity is touched.
   const auto staged = [](const PortInfo& port) {

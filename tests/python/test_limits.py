@@ -179,7 +179,7 @@ def test_a_model_past_a_limit_is_refused_by_name(make, cause):
         lambda: with_constants("Pad", [2], [[0, 2**31]], mode="edge"),
         lambda: with_constants("Resize", [2], [None, None, [2**31]]),
         lambda: with_constants("Resize", [2**33], [None, None, [1]], mode="linear", antialias=1),
-        lambda: with_constants("AveragePool", [1, 1, 2**16, 2**16], [], kernel_shape=[2, 2]),
+        lambda: with_constants("AveragePool", [1, 1, 2**16, 2**16], [], kernel_shape=[2, 2], pads=[1] * 4),
         lambda: with_constants("ScatterElements", [2**31], [[0], np.ones(1, "f4")]),
         lambda: with_range("Gather", 2**31),
         lambda: with_constants("Resize", [2], [None, None, [2**28 + 1]]),

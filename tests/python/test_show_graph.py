@@ -29,7 +29,7 @@ def test_it_stops_after_the_pass_that_is_named():
 
 
 def test_bad_usage_says_what_would_do():
-    assert "absorb_views, recognise_gelu" in command(*SHOW, "--after", "fuse", status=2).stderr
+    assert "import, absorb_views" in command(*SHOW, "--after", "fuse", status=2).stderr
     assert "either --task" in command(*SHOW, "--task", "0", status=2).stderr
     assert "either --task" in command("show", "model.onnx", status=2).stderr
     assert "needs --stage graph" in command("show", "model.onnx", "--task", "0", "--after", "import", status=2).stderr

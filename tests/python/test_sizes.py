@@ -44,7 +44,14 @@ def test_inputs_must_agree_on_a_dimension():
 
 
 @pytest.mark.parametrize(
-    ("name", "given"), [("n + m", {}), ("total", {"total": "n + m"}), ("total", {}), ("total", {"total": range(1, 99)})]
+    ("name", "given"),
+    [
+        ("n + m", {}),
+        ("(2 * (n + m) + 1) // 2", {}),
+        ("total", {"total": "n + m"}),
+        ("total", {}),
+        ("total", {"total": range(1, 99)}),
+    ],
 )
 def test_a_dimension_follows_from_its_name_its_formula_or_its_use(name, given):
     source = parsed("(float[n] a, float[m] b, float[k] c) => (y) { j = Concat<axis=0>(a, b) y = Add(j, c) }")
@@ -144,3 +151,55 @@ def test_a_built_in_network_takes_ranges():
     network = nettune.import_model("bert-base", dims={"batch": [1, 4], "sequence": range(1, 129)})
     assert network.outputs[0].shape[:2] == (4, 128) and network.outputs[0].axes[:2] == ("batch", "sequence")
     assert "512" in refusal(nettune.import_model, "bert-base", dims={"sequence": range(1, 600)})
+
+
+def check_against_peer(source, sizes, **options):
+    model, peer = untuned(nettune.import_model(source, **options)), ort.InferenceSession(source.SerializeToString())
+    for shape in sizes:
+        inputs = {"x": normal(*shape)}
+        np.testing.assert_allclose(model.run(inputs)["y"], peer.run(None, inputs)[0], 1e-5, 1e-5, strict=True)
+    return model
+
+
+def listed(**lists):
+    return " ".join(f"{name} = Constant<value_ints={values}>()" for name, values in lists.items())
+
+
+def test_an_open_extent_may_be_a_quotient_beside_a_batch_that_varies():
+    source = parsed(f"(float[b, n, 3] x) => (y) {{ {listed(shape=[0, -1, 6])} y = Reshape(x, shape) }}")
+    model = check_against_peer(source, [(3, 8, 3), (1, 2, 3)], dims={"b": range(1, 4), "n": range(1, 9)})
+    assert "must be equal" in refusal(model.run, {"x": normal(2, 3, 3)})
+
+
+def test_the_first_element_of_an_axis_that_may_be_empty_is_broadcast():
+    source = parsed(f"(float[n] x) => (y) {{ {listed(a=[0], b=[1])} first = Slice(x, a, b) y = Sub(x, first) }}")
+    check_against_peer(source, [(5,), (0,), (1,), (2,)], dims={"n": range(6)})
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "times"), [(1, -1, 15), (2, 99, 15), (1, 30, 15), (-30, -1, 15), (-2, 99, 15), (-4, 2, 1)]
+)
+def test_slices_of_slices_are_right_at_every_size(start, end, times):
+    layers = " ".join(f"t{i + 1} = Slice(t{i}, a, b)" for i in range(times))
+    source = parsed(f"(float[n] x) => (y) {{ {listed(a=[start], b=[end])} t0 = Neg(x) {layers} y = Neg(t{times}) }}")
+    check_against_peer(source, [(size,) for size in range(40)], dims={"n": range(40)})
+
+
+def test_an_image_is_put_together_from_its_windows():
+    source = parsed(f"""(float[h, 3] x) => (y) {{
+        {listed(windows=[-1, 4, 3], rest=[-1])} w = Reshape(x, windows)
+        h = Shape<end=1>(x)  shape = Concat<axis=0>(h, rest)  y = Reshape(w, shape)
+    }}""")
+    check_against_peer(source, [(16, 3), (4, 3)], dims={"h": range(4, 17)})
+
+
+def test_a_task_may_have_work_only_where_one_size_exceeds_another():
+    source = parsed(f"""(float[n, m] x) => (y) {{
+        {listed(far=[99])} m = Shape<start=1>(x)  rest = Slice(x, m, far)  y = Neg(rest)
+    }}""")
+    check_against_peer(source, [(8, 1), (5, 3), (2, 7)], dims={"n": range(1, 9), "m": range(1, 9)})
+
+
+def test_sizes_of_the_wrong_kind_are_named():
+    assert "holds no size" in refusal(nettune.import_model, perceptron("n"), dims={"n": []})
+    assert "give a dict" in refusal(nettune.import_model, perceptron(), state="x=y")

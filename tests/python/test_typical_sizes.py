@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from commands import command
-from networks import onnx_model, perceptron, perceptron_of, records
+from networks import onnx_model, parsed, perceptron, perceptron_of, records
 from onnx import TensorProto, helper
 
 RANGE = ["--dim", "rows=1..100", "--typical", "rows=1,40"]
@@ -89,3 +89,18 @@ def test_tuned_kernels_of_all_sizes_share_one_copy_of_the_weights():
     command("tune", "model.onnx", "--dim", "rows=1..512", "--trials", "40", "-o", "model.ntm")
     facts = json.loads(command("inspect", "model.ntm", "--json").stdout)
     assert len(facts["typical"]) == 4 and weights.nbytes <= facts["weight_bytes"] < 1.15 * weights.nbytes
+
+
+def test_typical_sizes_are_those_that_the_model_takes():
+    halves = parsed("""(float[1, 1, n] x) => (y) {
+        a = MaxPool<kernel_shape=[3], strides=[3]>(x)  b = Concat<axis=2>(a, a, a)  y = Add(b, x)
+    }""")
+    runs = nettune.import_model(halves, dims={"n": range(4, 71)}).tasks(logs=[]).typical
+    assert [run.dims["n"] for run in runs] == [6, 15, 69]
+
+    positions = parsed("""(float[a] x, float[b] p) => (y) {
+        table = Constant<value_floats=[1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0]>()  one = Constant<value_int=1>()
+        first = Size(p)  count = Size(x)  end = Add(first, count)  r = Range(first, end, one)  y = Gather(table, r)
+    }""")
+    runs = nettune.import_model(positions, dims={"a": range(1, 9), "b": range(1, 5)}).tasks(logs=[]).typical
+    assert max(run.dims["a"] + run.dims["b"] for run in runs) == 8
