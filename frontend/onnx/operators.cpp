@@ -31,6 +31,9 @@ const OperatorTable<Node>& operator_table() {
       {"quantised products", integer_product_operators()},
       {"quantised forms of float operators", qlinear_operators()},
       {"weights quantised in blocks", block_weight_operators()},
+      {"layers that ONNX Runtime fuses", fused_layer_operators()},
+      {"attention with masks, of ONNX Runtime", fused_attention_operators()},
+      {"attention of language models, of ONNX Runtime", grouped_attention_operators()},
       {"control flow and sequences", control_operators()},
   });
   return table;

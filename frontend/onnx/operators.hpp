@@ -23,6 +23,9 @@ Operators quantization_operators();
 Operators integer_product_operators();
 Operators qlinear_operators();
 Operators block_weight_operators();
+Operators fused_layer_operators();
+Operators fused_attention_operators();
+Operators grouped_attention_operators();
 Operators control_operators();
 
 const OperatorTable<Node>& operator_table();

@@ -6,6 +6,7 @@
 #include "graph/ops/matmul.hpp"
 #include "graph/ops/movement.hpp"
 #include "graph/ops/normalization.hpp"
+#include "graph/ops/reduction.hpp"
 
 namespace nt::ops {
 namespace {
@@ -16,6 +17,17 @@ Tensor share_heads(Graph& graph, const Tensor& x, int64_t heads) {
   require(x.shape[1] > 0 && heads % x.shape[1] == 0, "{} query heads cannot share {} key heads", heads, x.shape[1]);
   return view(graph, x, with(x.shape, 1, heads),
               [&](const Indices& i) { return with(i, 1, i[1] / (heads / x.shape[1])); });
+}
+
+/// The softmax of each row of the scores, as if the row also held its head's sink.
+Tensor softmax_beside(Graph& graph, const Tensor& scores, const Tensor& sinks) {
+  require_shape(sinks, {scores.shape[1]}, "the sinks");
+  const Tensor sink = unsqueeze(graph, convert(graph, sinks, scores.type), {1, 2});
+  const Tensor top = map(graph, "", reduce_axes(graph, scores, {3}, {.reducer = Reducer::max}), sink, maximum);
+  const Tensor growth = map(graph, "", scores, top, [](const Expr& a, const Expr& b) { return unary(Op::exp, a - b); });
+  const Tensor sum = map_all(graph, "", {reduce_axes(graph, growth, {3}, {}), sink, top},
+                             [](const Elements& e) { return e[0] + unary(Op::exp, e[1] - e[2]); });
+  return map(graph, "softmax " + to_string(scores.shape), growth, sum, std::divides<>());
 }
 
 }  // namespace
@@ -52,7 +64,9 @@ Attention attention(Graph& graph, const Tensor& query, const Tensor& key, const 
   }
   const DType type = options.softmax_type.value_or(query.type);
   const Tensor logits = convert(graph, convert(graph, steps.biased, type), is_half(type) ? DType::f32 : type);
-  const Tensor weights = options.hides_rows ? masked_softmax(graph, logits, {3}) : softmax(graph, logits, {3});
+  const Tensor weights = options.sinks       ? softmax_beside(graph, logits, *options.sinks)
+                         : options.hides_rows ? masked_softmax(graph, logits, {3})
+                                              : softmax(graph, logits, {3});
   steps.weights = convert(graph, convert(graph, weights, type), query.type);
   steps.result = matmul(graph, convert(graph, steps.weights, value.type), share_heads(graph, value, heads));
   return steps;

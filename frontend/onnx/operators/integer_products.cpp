@@ -2,6 +2,7 @@
 // may then be scaled to floats or quantised again.
 #include "frontend/onnx/operators.hpp"
 #include "frontend/onnx/operators/convolution.hpp"
+#include "frontend/onnx/operators/matrix.hpp"
 #include "frontend/onnx/operators/quantization.hpp"
 #include "graph/expr/narrow.hpp"
 #include "graph/ops/elementwise.hpp"
@@ -108,13 +109,7 @@ Values with_float_bias(Node& node, const Tensor& product, int position) {
   return {node.has_input(position) ? add_bias(node.graph, product, node.input(position)) : product};
 }
 
-/// Both scales broadcast to the result, so a vector of either has one value for each column.
-Values matmul_to_float(Node& node) {
-  if (node.has_input(4)) single_value(node, node.input(4), "the first factor's zero point");
-  const Tensor sums = integer_matmul(node, 4, 1, 5);
-  const Tensor a = aligned(node.graph, input_scale(node, 2), 0), b = aligned(node.graph, input_scale(node, 3), 0);
-  return with_float_bias(node, rescale(node.graph, sums, a, b), 6);
-}
+Values matmul_to_float(Node& node) { return with_float_bias(node, dequantised_product(node, {0, 2, 4}, {1, 3, 5}), 6); }
 
 Values dynamic_matmul(Node& node) {
   Graph& graph = node.graph;
@@ -125,6 +120,15 @@ Values dynamic_matmul(Node& node) {
 }
 
 }  // namespace
+
+Tensor dequantised_product(Node& node, const QuantisedOperand& a, const QuantisedOperand& b) {
+  if (node.has_input(a.zero)) single_value(node, node.input(a.zero), "the first factor's zero point");
+  const Tensor rows = centred(node, byte_input(node, a.values), a.zero, 1);
+  const Tensor sums = matmul(node.graph, rows, centred(node, byte_input(node, b.values), b.zero, 0));
+  // Both scales broadcast to the result, so a vector of either has one value for each column.
+  const Tensor first = aligned(node.graph, input_scale(node, a.scale), 0);
+  return rescale(node.graph, sums, first, aligned(node.graph, input_scale(node, b.scale), 0));
+}
 
 Operators integer_product_operators() {
   return {

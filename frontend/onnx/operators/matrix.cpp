@@ -1,4 +1,6 @@
 // Matrix products.
+#include "frontend/onnx/operators/matrix.hpp"
+
 #include <cmath>
 
 #include "frontend/onnx/operators.hpp"
@@ -16,7 +18,14 @@ Tensor scaled(Graph& graph, const Tensor& x, double factor) {
   return factor == 1 ? x : map(graph, "scale", x, [&](const Expr& v) { return v * factor; });
 }
 
-Values gemm(Node& node) {
+Values grouped_matmul_node(Node& node) {
+  const Tensor weights = node.flag("transB") ? transpose(node.graph, node.input(1), {0, 2, 1}) : node.input(1);
+  return {grouped_matmul(node.graph, node.input(0), weights, node.input(2), node.optional_input(3))};
+}
+
+}  // namespace
+
+Tensor general_product(Node& node) {
   Tensor a = node.input(0), b = node.input(1);
   if (node.opset < 29) require_rank(a, 2, "the first factor");
   require_rank(b, 2, "the second factor");
@@ -27,20 +36,13 @@ Values gemm(Node& node) {
   const Tensor product = scaled(node.graph, matmul(node.graph, a, b), node.real("alpha", 1));
   const double beta = node.real("beta", 1);
   const std::optional<Tensor> bias = node.optional_input(2);
-  return {bias && beta != 0 ? add_bias(node.graph, product, scaled(node.graph, *bias, beta)) : product};
+  return bias && beta != 0 ? add_bias(node.graph, product, scaled(node.graph, *bias, beta)) : product;
 }
-
-Values grouped_matmul_node(Node& node) {
-  const Tensor weights = node.flag("transB") ? transpose(node.graph, node.input(1), {0, 2, 1}) : node.input(1);
-  return {grouped_matmul(node.graph, node.input(0), weights, node.input(2), node.optional_input(3))};
-}
-
-}  // namespace
 
 Operators matrix_operators() {
   return {
       {"MatMul", [](Node& n) { return Values{matmul(n.graph, n.input(0), n.input(1))}; }},
-      {"Gemm", gemm},
+      {"Gemm", [](Node& n) { return Values{general_product(n)}; }},
       {"GroupedMatMul", grouped_matmul_node},
       {"Einsum", [](Node& n) { return Values{einsum(n.graph, n.text("equation"), n.inputs())}; }},
   };

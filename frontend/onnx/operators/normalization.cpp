@@ -138,6 +138,7 @@ Operators normalization_operators() {
       {"BatchNormalization", batch_normalization, "training outputs only from operator set 14"},
       {"LayerNormalization", layer_normalization},
       {"RMSNormalization", rms_normalization},
+      {"SimplifiedLayerNormalization", rms_normalization, "no output for training"},
       {"InstanceNormalization", instance_normalization},
       {"GroupNormalization", group_normalization},
       {"MeanVarianceNormalization", mean_variance_normalization},

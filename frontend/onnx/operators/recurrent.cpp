@@ -2,40 +2,15 @@
 #include "graph/ops/recurrent.hpp"
 
 #include <algorithm>
-#include <cctype>
 
 #include "frontend/onnx/operators.hpp"
+#include "frontend/onnx/operators/activations.hpp"
 #include "graph/ops/movement.hpp"
 
 namespace nt::onnx {
 namespace {
 
 using namespace ops;
-
-/// activation_alpha or activation_beta: each function that has the parameter takes the next value.
-struct Parameters {
-  std::vector<double> values;
-  size_t used = 0;
-
-  double next(float fallback) { return used < values.size() ? values[used++] : fallback; }
-};
-
-UnaryFunction activation_named(std::string name, Parameters& alphas, Parameters& betas) {
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
-  if (name == "relu") return relu;
-  if (name == "sigmoid") return sigmoid;
-  if (name == "softsign") return softsign;
-  if (name == "softplus") return softplus;
-  if (name == "tanh") return [](const Expr& x) { return unary(Op::tanh, x); };
-  if (name == "leakyrelu") return [a = alphas.next(0.01F)](const Expr& x) { return leaky_relu(x, a); };
-  if (name == "thresholdedrelu") return [a = alphas.next(1)](const Expr& x) { return thresholded_relu(x, a); };
-  if (name == "elu") return [a = alphas.next(1)](const Expr& x) { return elu(x, a); };
-  if (name == "affine") return [a = alphas.next(1), b = betas.next(0)](const Expr& x) { return x * a + b; };
-  if (name == "scaledtanh")
-    return [a = alphas.next(1), b = betas.next(1)](const Expr& x) { return unary(Op::tanh, x * b) * a; };
-  require(name == "hardsigmoid", "the activation \"{}\" is not supported", name);
-  return [a = alphas.next(0.2F), b = betas.next(0.5)](const Expr& x) { return hard_sigmoid(x, a, b); };
-}
 
 /// For each direction, those of its cell.
 std::vector<std::vector<UnaryFunction>> read_activations(Node& node, Cell cell, int directions) {
@@ -46,8 +21,7 @@ std::vector<std::vector<UnaryFunction>> read_activations(Node& node, Cell cell, 
   if (names.empty()) names = joined(defaults, defaults);
   require(names.size() == directions * defaults.size() || names.size() == 2 * defaults.size(),
           "there are {} activations for {} direction(s)", names.size(), directions);
-  Parameters alphas{node.reals("activation_alpha")};
-  Parameters betas{node.reals("activation_beta")};
+  const NextParameter alphas = in_order(node.reals("activation_alpha")), betas = in_order(node.reals("activation_beta"));
   const double limit = node.real("clip", 0);
   std::vector<std::vector<UnaryFunction>> activations(directions);
   for (size_t k = 0; k < directions * defaults.size(); ++k) {
