@@ -31,6 +31,15 @@ ImportOptions inner_options(const nettune::ImportOptions& given) {
   for (const auto& [name, shape] : given.shapes) {
     std::ranges::transform(shape, std::back_inserter(options.shapes[name]), inner_sizes);
   }
+  for (const auto& [name, tensor] : given.values) {
+    Array& value = options.values[name] = Array(te::dtype_of(tensor.type), tensor.shape);
+    if (value.byte_count() != std::ssize(tensor.data)) {
+      throw InputError(fmt::format("the value of \"{}\" has {} bytes of data; its type and shape need {}", name,
+                                   tensor.data.size(), value.byte_count()));
+    }
+    std::ranges::copy(tensor.data, value.mutable_data());
+  }
+  options.max_count = given.max_count;
   return options;
 }
 
@@ -70,10 +79,11 @@ nettune::Network import_network(const std::string& model, const nettune::ImportO
   if (!is_builtin(model) || fs::is_regular_file(model, ignored) || saved_model_in(model)) {
     return import_with(model, options, [&](const ImportOptions& own) { return load_model_file(model, own); });
   }
-  const std::string refusal = "--shape, --output-name and --signature do not apply to the built-in network " + model +
-                              "\n  set its dimensions with --dim; nettune models lists them";
+  const std::string refusal = "--shape, --value, --output-name and --signature do not apply to the built-in network " +
+                              model + "\n  set its dimensions with --dim; nettune models lists them";
   if (!options.output_names.empty() || !options.signature.empty()) throw InputError(refusal);
   if (!options.shapes.empty()) throw UnknownName(UnknownName::Kind::input, options.shapes.begin()->first, refusal);
+  if (!options.values.empty()) throw UnknownName(UnknownName::Kind::input, options.values.begin()->first, refusal);
   return network_of(model, import_with_sizes(inner_options(options), std::bind_front(import_builtin, model)));
 }
 
@@ -101,9 +111,10 @@ std::vector<nettune::Network> import_models(const std::vector<std::string>& mode
         networks.push_back(import_network(model, own));
         break;
       } catch (const UnknownName& error) {
-        const bool given = error.kind == UnknownName::Kind::input
-                               ? own.shapes.erase(error.name) + own.shapes.erase(error.name + ":0")
-                               : own.dims.erase(error.name) + own.typical.erase(error.name);
+        const bool given =
+            error.kind == UnknownName::Kind::input
+                ? own.shapes.erase(error.name) + own.shapes.erase(error.name + ":0") + own.values.erase(error.name)
+                : own.dims.erase(error.name) + own.typical.erase(error.name);
         if (!given || ++refusals[{error.kind, error.name}] == models.size()) throw;
       }
     }

@@ -11,9 +11,6 @@ namespace nt {
 
 using NamedArrays = std::map<std::string, Array>;
 
-/// A float may be rounded to a narrower float, but may not overflow or become an integer. An integer or a boolean must
-/// keep its exact value. Anything else is an InputError that names the input.
-Array convert_input(const std::string& name, const Array& array, DType wanted);
 /// Gives the arrays in the order and the types of the ports, and adds a note on each that was converted. A missing or
 /// unknown name or an unsafe conversion is an InputError. The runtime checks the shapes.
 std::vector<Array> fit_inputs(const NamedArrays& arrays, const std::vector<runtime::PortInfo>& ports,

@@ -80,7 +80,7 @@ std::vector<nettune::TypicalRun> typical_runs(const Partition& partition, const 
   }
   for (const Call& call : runs.empty() ? std::vector<Call>() : partition.calls) {
     const auto task = std::ranges::find(all, partition.kernels[call.kernel].key, &WeightedTask::key);
-    ++runs[call.variant].weights[static_cast<int>(task - all.begin())];
+    runs[call.variant].weights[static_cast<int>(task - all.begin())] += call.repeats;
   }
   return runs;
 }

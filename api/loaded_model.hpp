@@ -18,8 +18,8 @@ class LoadedModel {
   /// Is given the shape of each output in this run, and gives the tensors to write them into.
   using Allocator = std::function<std::vector<nettune_tensor>(const std::vector<std::vector<int64_t>>&)>;
   /// The inputs are fitted as `fit_inputs` does. Threads that call this at once take turns, and `allocate` is called
-  /// within the turn.
-  void run(const std::map<std::string, nettune_tensor>& given, const Allocator& allocate);
+  /// within the turn. Gives the shape of each result, which is smaller than its tensor where that depends on data.
+  std::vector<std::vector<int64_t>> run(const std::map<std::string, nettune_tensor>& given, const Allocator& allocate);
   void reset();
 
   std::vector<nettune::Port> inputs, outputs, states;

@@ -45,7 +45,8 @@ void LoadedModel::adopt() {
   static_cast<void>(std::exchange(session_, std::move(own)).release());
 }
 
-void LoadedModel::run(const std::map<std::string, nettune_tensor>& given, const Allocator& allocate) {
+std::vector<std::vector<int64_t>> LoadedModel::run(const std::map<std::string, nettune_tensor>& given,
+                                                   const Allocator& allocate) {
   NamedArrays arrays;
   for (const auto& [name, view] : given) {
     const Shape shape(view.shape, view.shape + view.rank);
@@ -60,6 +61,8 @@ void LoadedModel::run(const std::map<std::string, nettune_tensor>& given, const 
   std::vector<std::vector<int64_t>> shapes;
   for (size_t i = 0; i < outputs.size(); ++i) shapes.push_back(sizes.output(i));
   session_->context.run(views, allocate(shapes));
+  for (size_t i = 0; i < outputs.size(); ++i) shapes[i] = session_->context.result_shape(i);
+  return shapes;
 }
 
 void LoadedModel::reset() {
@@ -111,7 +114,7 @@ std::map<std::string, Tensor> Model::run(const std::map<std::string, Tensor>& in
     }
     std::vector<Tensor> tensors;
     state_->adopt();
-    state_->run(given, [&](const std::vector<std::vector<int64_t>>& shapes) {
+    const auto found = state_->run(given, [&](const std::vector<std::vector<int64_t>>& shapes) {
       std::vector<nettune_tensor> views;
       for (size_t i = 0; i < shapes.size(); ++i) {
         const Port& port = state_->outputs[i];
@@ -121,7 +124,13 @@ std::map<std::string, Tensor> Model::run(const std::map<std::string, Tensor>& in
       return views;
     });
     std::map<std::string, Tensor> results;
-    for (size_t i = 0; i < tensors.size(); ++i) results[state_->outputs[i].name] = std::move(tensors[i]);
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      const Port& port = state_->outputs[i];
+      tensors[i].shape = found[i];
+      tensors[i].data.resize(bytes_of(port.name, port.type, found[i]));
+      tensors[i].data.shrink_to_fit();
+      results[port.name] = std::move(tensors[i]);
+    }
     return results;
   });
 }

@@ -83,12 +83,6 @@ std::vector<std::vector<int64_t>> input_shapes(const runtime::Manifest& manifest
   return shapes;
 }
 
-std::vector<Array> output_arrays(const runtime::Manifest& manifest, const runtime::Sizes& sizes) {
-  std::vector<Array> arrays;
-  for (const PortInfo& port : manifest.outputs) arrays.emplace_back(dtype_of(port.type), sizes.output(arrays.size()));
-  return arrays;
-}
-
 NamedArrays generated_inputs(const std::vector<PortInfo>& ports, const std::vector<std::vector<int64_t>>& shapes,
                              int64_t integer) {
   constexpr int steps = 64;
@@ -115,11 +109,21 @@ class LocalRunner final : public Runner {
 
   const runtime::Manifest& manifest() const override { return context_.model().manifest(); }
   int threads() const override { return context_.threads(); }
-  const std::vector<Array>& outputs() override { return outputs_; }
+
+  const std::vector<Array>& outputs() override {
+    results_.clear();
+    for (const Array& room : outputs_) {
+      results_.emplace_back(room.type(), context_.result_shape(results_.size()), room.data(),
+                            std::make_shared<Array>(room));
+    }
+    return results_;
+  }
 
   void bind(std::vector<Array> inputs) override {
     inputs_ = std::move(inputs);
-    outputs_ = output_arrays(manifest(), sizes());
+    outputs_.clear();
+    for (const PortInfo& port : manifest().outputs)
+      outputs_.emplace_back(dtype_of(port.type), sizes().output(outputs_.size()));
     input_views_ = TensorViews(inputs_, manifest().inputs);
     output_views_ = TensorViews(outputs_, manifest().outputs);
     context_.hold_state(sizes().values());
@@ -133,7 +137,7 @@ class LocalRunner final : public Runner {
 
  private:
   runtime::Context context_;
-  std::vector<Array> inputs_, outputs_;
+  std::vector<Array> inputs_, outputs_, results_;
   TensorViews input_views_, output_views_;
 };
 
@@ -170,8 +174,8 @@ class RemoteRunner final : public Runner {
   const std::vector<Array>& outputs() override {
     if (!outputs_.empty()) return outputs_;
     const ModelReply reply = ask({Action::fetch});
-    outputs_ = output_arrays(manifest_, sizes());
-    for (size_t i = 0; i < outputs_.size(); ++i) {
+    for (size_t i = 0; i < manifest_.outputs.size(); ++i) {
+      outputs_.emplace_back(dtype_of(manifest_.outputs[i].type), reply.shapes.at(i));
       ensure(std::ssize(reply.data.at(i)) == outputs_[i].byte_count(), "the worker sent an output of another size");
       reply.data[i].copy(reinterpret_cast<char*>(outputs_[i].mutable_data()), reply.data[i].size());
     }

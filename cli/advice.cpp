@@ -33,6 +33,8 @@ std::string tune_line(const Arguments& arguments, const std::vector<int>& tasks,
   for (const auto& [name, sizes] : import.typical)
     line += " --typical " + shell_word(fmt::format("{}={}", name, fmt::join(sizes, ",")));
   for (const auto& [input, output] : import.state) line += " --state " + shell_word(input + "=" + output);
+  for (const auto& [name, value] : arguments.values) line += " --value " + shell_word(name + "=" + value);
+  if (import.max_count) line += " --max-count " + std::to_string(*import.max_count);
   for (const std::string& name : import.output_names) line += " --output-name " + shell_word(name);
   if (!import.signature.empty()) line += " --signature " + shell_word(import.signature);
   if (compile.target != "cpu") line += " --target " + shell_word(compile.target);

@@ -14,6 +14,7 @@ struct Arguments {
   std::string model, output;
   std::vector<std::string> models;  ///< Of `tune`, which takes several.
   nettune::ImportOptions import;
+  std::map<std::string, std::string> values;  ///< Those of `import`, as they were written.
   nettune::CompileOptions compile{.logs = {}};
   nettune::TuneOptions tuning;
   RunOptions running;

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "api/text/spellings.hpp"
+#include "api/tools/values.hpp"
 #include "cli/command.hpp"
 
 namespace nt::cli {
@@ -42,7 +43,8 @@ std::vector<Option> operator+(std::vector<Option> first, const std::vector<Optio
   return first;
 }
 
-std::vector<Option> import_options(nettune::ImportOptions& import) {
+std::vector<Option> import_options(Arguments& arguments) {
+  nettune::ImportOptions& import = arguments.import;
   return {
       {"--shape", "NAME=1x3x224x224", "An input's shape, whose axes may be ranges or lists; repeatable",
        [&](const std::string& text) { assign("--shape", text, "input=1x3x224x224", import.shapes, parse_shape); }},
@@ -55,6 +57,15 @@ std::vector<Option> import_options(nettune::ImportOptions& import) {
          assign("--state", text, "'past.*=present.*'", import.state,
                 [](const std::string&, std::string_view name) { return std::string(name); });
        }},
+      {"--value", "NAME=16000|@FILE.npy", "Fix an input's value, so that it is no input; repeatable",
+       [&](const std::string& text) {
+         assign("--value", text, "sr=16000", arguments.values, [&](const std::string& what, std::string_view value) {
+           import.values[text.substr(0, text.rfind('='))] = parse_value(what, value);
+           return std::string(value);
+         });
+       }},
+      integer("--max-count", "The capacity of a size that depends on data, where nothing bounds it", import.max_count,
+              1),
       {"--output-name", "NAME", "Choose the graph's outputs; repeatable", &import.output_names},
       {"--signature", "NAME", "Of a SavedModel; default: serving_default", &import.signature}};
 }
@@ -103,7 +114,7 @@ std::vector<Command> all_commands(Arguments& arguments) {
                    &compile.logs};
   const Option own_log{"--log", "FILE", "A tuning log; repeatable. The first is appended to. Default: " + default_log,
                        &compile.logs};
-  const std::vector<Option> network = std::vector{target, precision, threads} + import_options(arguments.import);
+  const std::vector<Option> network = std::vector{target, precision, threads} + import_options(arguments);
   const auto output = [&](const char* value_name, const char* help, bool required = true) {
     return Option{"-o,--output", value_name, help, &arguments.output, required};
   };

@@ -24,8 +24,12 @@ void describe_interface(const Graph& graph, runtime::Manifest& manifest) {
   for (const auto& [dimension, listed, flag] : graph.dimensions) {
     manifest.dimensions.push_back({dimension.name, dimension.least, dimension.most, listed, flag});
   }
+  for (const auto& [size, typical, origin, is_capped] : graph.control.sizes) {
+    manifest.counts.push_back({size.name, size.least, size.most, origin, is_capped ? "--max-count" : ""});
+  }
   for (const auto& [a, b] : graph.equal_sizes()) {
-    manifest.requirements.push_back({to_formula(a), to_formula(b), to_string(a) + " and " + to_string(b)});
+    manifest.requirements.push_back(
+        {to_formula(a), to_formula(b), graph.equal_size_texts()[manifest.requirements.size()]});
   }
   for (const auto& [input, output, cache, appender] : graph.states) {
     manifest.states.push_back({describe_port(graph.inputs()[input]), describe_port(graph.outputs()[output]),

@@ -55,6 +55,15 @@ class Arena {
 
 }  // namespace
 
+void extend_over_loop(std::vector<Lifetime>& buffers, int first_step, int last_step) {
+  for (Lifetime& buffer : buffers) {
+    const bool meets = buffer.first_step <= last_step && buffer.last_step >= first_step;
+    if (!meets || (buffer.first_step >= first_step && buffer.last_step <= last_step)) continue;
+    buffer.first_step = std::min(buffer.first_step, first_step);
+    buffer.last_step = std::max(buffer.last_step, last_step);
+  }
+}
+
 MemoryPlan plan_memory(const std::vector<Lifetime>& buffers) {
   std::vector<size_t> order(buffers.size());
   std::iota(order.begin(), order.end(), 0);

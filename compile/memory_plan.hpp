@@ -12,6 +12,9 @@ struct Lifetime {
   int last_step = 0;  ///< Included.
 };
 
+/// Makes each buffer that is alive both inside and outside a loop last through all of it, as the steps run again.
+void extend_over_loop(std::vector<Lifetime>& buffers, int first_step, int last_step);
+
 struct MemoryPlan {
   std::vector<int64_t> offsets;  ///< Aligned to runtime::buffer_alignment.
   int64_t arena_bytes = 0;

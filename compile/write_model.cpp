@@ -35,6 +35,18 @@ runtime::Manifest describe_model(const Partition& partition, const Kernels& kern
   return manifest;
 }
 
+runtime::ControlInfo describe_control(const Control& control) {
+  using Kind = runtime::ControlInfo::Kind;
+  static const std::map<Control::Kind, Kind> kinds{{Control::Kind::count, Kind::count},
+                                                   {Control::Kind::assign, Kind::assign},
+                                                   {Control::Kind::require, Kind::require},
+                                                   {Control::Kind::jump_unless, Kind::jump_unless},
+                                                   {Control::Kind::routine, Kind::routine}};
+  runtime::ControlInfo info{kinds.at(control.kind), control.slots, {}, control.target, control.routine, control.text};
+  for (const Extent& value : control.values) info.values.push_back(to_formula(value));
+  return info;
+}
+
 /// Turns calls into steps. Until `end_variant`, a position in the arena is a buffer's number.
 class StepWriter {
  public:
@@ -43,7 +55,8 @@ class StepWriter {
   /// Each typical size has steps of its own. They share the arena and the weights.
   void begin_variant() {
     const Graph& graph = partition_.graph;
-    homes_ = {{sizes_id, {Space::sizes, 0, std::ssize(graph.dimensions) * byte_size(DType::i64)}}};
+    const int64_t sizes = std::ssize(graph.dimensions) + std::ssize(graph.control.sizes);
+    homes_ = {{sizes_id, {Space::sizes, 0, sizes * byte_size(DType::i64)}}};
     for (int64_t i = 0; i < std::ssize(graph.states); ++i) {
       const auto& [input, output, cache, appender] = graph.states[i];
       const Tensor &past = graph.inputs()[input].tensor, &present = graph.outputs()[output].tensor;
@@ -54,6 +67,8 @@ class StepWriter {
     place_ports(given_inputs(graph), Space::input);
     place_ports(given_outputs(graph), Space::output);
     buffers_.clear();
+    loops_.clear();
+    add_controls();
   }
 
   void add(const Call& call, const Plan& plan, const runtime::KernelInfo& kernel) {
@@ -62,25 +77,24 @@ class StepWriter {
     for (const Operand& operand : plan.operands()) {
       step.operands.push_back(read(call.inputs[operand.input], task.inputs[operand.input].tensor, operand));
     }
-    if (!homes_.contains(call.output)) {
-      homes_[call.output] = {Space::arena, new_buffer(bytes_of(task.output())), bytes_of(task.output())};
-    }
-    step.operands.push_back(homes_[call.output]);
+    step.operands.push_back(touch(call.output, task.output()));
     ensure(task.placement || step.operands.back().bytes == bytes_of(task.output()),
            "a task's output does not fit its tensor");
     step.workspace = new_buffer(kernel.workspace_bytes);
     steps_.push_back(std::move(step));
+    add_controls();
   }
 
   void end_variant(runtime::Manifest& manifest) {
+    for (const auto& [first, last] : loops_) extend_over_loop(buffers_, first, last);
     const MemoryPlan memory = plan_memory(buffers_);
     std::vector<bool> written(manifest.outputs.size());
     for (runtime::Step& step : steps_) {
-      step.workspace = memory.offsets[step.workspace];
+      if (!step.control) step.workspace = memory.offsets[step.workspace];
       for (Location& location : step.operands) {
         if (location.space == Space::arena) location.position = memory.offsets[location.position];
       }
-      if (step.operands.back().space == Space::output) written[step.operands.back().position] = true;
+      if (!step.control && step.operands.back().space == Space::output) written[step.operands.back().position] = true;
     }
     for (size_t i = 0; i < written.size(); ++i) {
       ensure(written[i] || manifest.outputs[i].bytes() == 0, "no step writes one of the outputs");
@@ -104,11 +118,39 @@ class StepWriter {
     return std::ssize(buffers_) - 1;
   }
 
+  /// Adds those that come before the next call.
+  void add_controls() {
+    while (partition_.controls.contains(now())) {
+      const Control& control = partition_.controls.at(now());
+      runtime::Step step{.control = describe_control(control)};
+      for (const int id : control.inputs) {
+        const Tensor& tensor = partition_.graph.tensor(id);
+        step.operands.push_back(read(id, tensor, {.tensor = tensor}));
+      }
+      for (const int id : control.outputs) step.operands.push_back(touch(id, partition_.graph.tensor(id)));
+      if (control.kind == Control::Kind::jump_unless && control.target <= now())
+        loops_.emplace_back(control.target, now());
+      steps_.push_back(std::move(step));
+    }
+  }
+
+  /// The memory of a tensor that the present step uses. A pass may have made a stage smaller than the graph has it.
+  Location touch(int given, const Tensor& as_seen) {
+    const int id = given == sizes_id ? given : partition_.graph.home(given);
+    if (!homes_.contains(id)) {
+      const int64_t bytes = bytes_of(id == given ? as_seen : partition_.graph.tensor(id));
+      homes_[id] = {Space::arena, new_buffer(bytes), bytes};
+    }
+    if (homes_[id].space == Space::arena) buffers_[homes_[id].position].last_step = now();
+    return homes_[id];
+  }
+
   Location read(int id, const Tensor& as_seen, const Operand& operand) {
-    const auto home = homes_.find(id);
-    if (operand.packing || home == homes_.end()) return store_constant(id, as_seen, operand);
-    if (home->second.space == Space::arena) buffers_[home->second.position].last_step = now();
-    return home->second;
+    const Graph& graph = partition_.graph;
+    // An operation need not have written a tensor that is still empty.
+    const bool is_computed =
+        homes_.contains(id) || (graph.stage(id) == nullptr && !graph.is_constant(graph.tensor(id)));
+    return is_computed && !operand.packing ? touch(id, as_seen) : store_constant(id, as_seen, operand);
   }
 
   Location store_constant(int id, const Tensor& as_seen, const Operand& operand) {
@@ -130,6 +172,7 @@ class StepWriter {
   std::map<int, Location> homes_;                              ///< Of ports and computed tensors, by id.
   std::map<std::pair<int, std::string>, Location> constants_;  ///< By id and the packing's key.
   std::vector<Lifetime> buffers_;
+  std::vector<std::pair<int, int>> loops_;  ///< Their first and last steps, inner ones first.
   std::vector<runtime::Step> steps_;
 };
 

@@ -5,8 +5,6 @@
 #include <set>
 
 #include "graph/base/unknown_name.hpp"
-#include "graph/expr/rewrite.hpp"
-#include "graph/expr/sizes.hpp"
 #include "graph/ops/operands.hpp"
 
 namespace nt {
@@ -51,11 +49,13 @@ void check_names(const std::vector<DeclaredInput>& inputs, const ImportOptions& 
       if (!dimension.symbol.empty()) symbols.insert(dimension.symbol);
     }
   }
-  for (const auto& [name, shape] : options.shapes) {
-    if (std::ranges::count(names, '"' + name + '"') > 0) continue;
+  const auto require_input = [&](const std::string& name) {
+    if (std::ranges::count(names, '"' + name + '"') > 0) return;
     throw UnknownName(UnknownName::Kind::input, name,
                       fmt::format("the model has no input \"{}\"\n  its inputs: {}", name, list_in_words(names)));
-  }
+  };
+  for (const auto& [name, shape] : options.shapes) require_input(name);
+  for (const auto& [name, value] : options.values) require_input(name);
   for (const auto& [symbol, sizes] : options.dims) {
     if (!symbols.contains(symbol)) {
       throw UnknownName(UnknownName::Kind::dimension, symbol,
@@ -231,11 +231,15 @@ std::optional<Extent> formula_value(std::string_view text, const NamedExtents& v
 std::vector<Shape> fix_input_shapes(Graph& graph, const std::vector<DeclaredInput>& inputs,
                                     const ImportOptions& options) {
   check_names(inputs, options);
+  require(options.max_count.value_or(1) > 0 && options.max_count.value_or(1) <= max_elements,
+          "--max-count must be from 1 to 2^40");
+  graph.control.max_count = options.max_count;
   Symbols symbols(graph, inputs, options);
   std::vector<Shape> shapes;
   std::vector<DeclaredInput> open;
   for (const DeclaredInput& input : inputs) {
-    const std::optional<Shape> shape = input.needed ? symbols.shape_of(input) : Shape();
+    const std::optional<Shape> shape =
+        input.needed && !options.values.contains(input.name) ? symbols.shape_of(input) : Shape();
     if (!shape) open.push_back(input);
     shapes.push_back(shape.value_or(Shape()));
   }
@@ -250,29 +254,35 @@ Array require_constant(const Graph& graph, const Tensor& tensor, std::string_vie
             "{} has the shape {}, and the limit is 2^{} entries", role, to_string(tensor.shape), limit_bits);
     return graph.value(tensor);
   }
-  std::vector<bool> reached(graph.size());
-  reached[tensor.id] = true;
-  std::set<std::string> varying;
-  const Resizer note([&](const Dimension& dimension) {
-    varying.insert(dimension.name);
-    return Extent(dimension);
-  });
-  for (int id = tensor.id; id >= 0; --id) {
-    if (!reached[id] || !graph.stage(id)) continue;
-    note(*graph.stage(id));
-    for (const Expr& read : find_all(graph.stage(id)->body, Op::load)) reached[read->tensor.id] = true;
+  const Reach reach = reach_of(graph, {{tensor.id}});
+  const std::vector<std::string> inputs = inputs_among(graph, reach);
+  std::vector<std::string> varying;
+  for (const SizeRange& range : graph.dimensions) {
+    if (reach.slots.contains(range.dimension.slot)) varying.push_back(range.dimension.name);
   }
-  std::vector<std::string> quoted;
-  for (const Port& input : graph.inputs()) {
-    if (reached[input.tensor.id]) quoted.push_back('"' + input.name + '"');
-  }
-  require(!quoted.empty(),
+  require(inputs.empty(),
+          "{} must be known when compiling, but depends on the values of input {}\n"
+          "  fix the input with --value, or export the model with it as a constant",
+          role, list_in_words(inputs));
+  require(varying.empty(),
           "{} must be fixed, but depends on the size {}, which varies\n  give it one value with --dim or --shape", role,
-          list_in_words({varying.begin(), varying.end()}));
-  throw InputError(
-      fmt::format("data-dependent shape or control flow: {} depends on the values of input {}\n"
-                  "  nettune needs it at compile time; export the model with it as a constant",
-                  role, list_in_words(quoted)));
+          list_in_words(varying));
+  throw InputError(fmt::format("{} must be known when compiling, but a loop or a random number decides it", role));
+}
+
+std::string with_advice_on_counts(const Graph& graph, std::string message) {
+  const size_t advice = message.rfind("\n  ");
+  if (advice == std::string::npos || message.find("--dim or --shape", advice) == std::string::npos) return message;
+  for (const CountedSize& size : graph.control.sizes) {
+    const std::string& name = size.dimension.name;
+    if (message.find(name + " is ") == std::string::npos) continue;
+    const std::vector<std::string> inputs = inputs_among(graph, reach_of(graph, {{}, {size.dimension.slot}}));
+    message = fmt::format("{}\n  {} is {}", message.substr(0, advice), name, size.origin);
+    if (inputs.empty()) return message;
+    return fmt::format("{}, and depends on the values of input {}\n  if those never change, fix them with --value",
+                       message, list_in_words(inputs));
+  }
+  return message;
 }
 
 std::string list_in_words(const std::vector<std::string>& items) {

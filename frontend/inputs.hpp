@@ -57,6 +57,9 @@ constexpr int list_bits = table_bits < 20 ? table_bits : 20;
 /// 2^limit_bits elements is refused before it is computed.
 Array require_constant(const Graph& graph, const Tensor& tensor, std::string_view role, int limit_bits = list_bits);
 
+/// If a message asks for a narrower range of a size that data decides, this names the inputs to fix in place of that.
+std::string with_advice_on_counts(const Graph& graph, std::string message);
+
 /// "a", "a and b", "a, b and c".
 std::string list_in_words(const std::vector<std::string>& items);
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "frontend/inputs.hpp"
+#include "graph/ops/counts.hpp"
 #include "graph/ops/elementwise.hpp"
 
 namespace nt {
@@ -82,6 +83,19 @@ class BasicNode {
   Shape sizes(int position) {
     const std::optional<Shape> known = graph.sizes(input(position));
     return known && !is_float(input(position).type) ? *known : Shape(constant_integers(position));
+  }
+
+  /// Whether `sizes` can give the list, which it cannot if that depends on data.
+  bool knows_sizes(int position) { return graph.is_constant(input(position)) || graph.sizes(input(position)); }
+  /// A list of integers that may depend on data.
+  ops::Elements elements(int position) { return ops::integer_elements(graph, input(position)); }
+
+  /// A list of extents, which may depend on data.
+  Shape counts(int position) {
+    if (knows_sizes(position)) return sizes(position);
+    Shape shape;
+    for (const Expr& element : elements(position)) shape.push_back(ops::checked_count(graph, element));
+    return shape;
   }
 
   Extent size(int position) {

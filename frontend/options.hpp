@@ -50,6 +50,8 @@ struct ImportOptions {
   std::string signature;                  ///< Of a SavedModel; empty for its default one.
   std::function<void(const std::string&)> on_note;  ///< Is told of each choice that was made for the user.
   CustomOperators operators;
+  std::map<std::string, Array> values;  ///< Of the inputs that are to be constants.
+  std::optional<int64_t> max_count;     ///< The capacity of a size that depends on data, where nothing bounds it.
 };
 
 }  // namespace nt

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <ranges>
+#include <utility>
 
 #include "frontend/inputs.hpp"
 #include "graph/base/unknown_name.hpp"

@@ -47,7 +47,21 @@ std::optional<Extent> Graph::require_equal(const Extent& a, const Extent& b) {
   const auto is_same = [&](const auto& pair) {
     return pair.first - pair.second == gap || pair.second - pair.first == gap;
   };
-  if (std::ranges::none_of(equal_sizes_, is_same)) {
+  const auto text = [&] {
+    return fmt::format("{}{}{} and {}", control.place, control.place.empty() ? "" : ": ", a, b);
+  };
+  if (control.region != 0 || is_counted(gap)) {
+    // Only a run that gets this far can tell, and the others need not meet it.
+    std::vector<Action>& checks = control.regions[control.region].checks;
+    const auto is_it = [&](const Action& check) {
+      const Control* other = std::get_if<Control>(&check);
+      return other != nullptr && is_same(std::pair(other->values[0], other->values[1]));
+    };
+    if (std::ranges::none_of(checks, is_it)) {
+      checks.emplace_back(Control{.kind = Control::Kind::require, .values = {a, b}, .text = text()});
+    }
+    if (is_counted(a) != is_counted(b)) return is_counted(a) ? b : a;
+  } else if (std::ranges::none_of(equal_sizes_, is_same)) {
     for (const Dimension& dimension : dimensions_in(gap)) {
       const std::optional<std::vector<int64_t>> values = values_that_close(gap, dimension);
       if (!values || values->size() > 1) continue;
@@ -58,6 +72,7 @@ std::optional<Extent> Graph::require_equal(const Extent& a, const Extent& b) {
                       a, b, dimension.name, values->front(), dimension.least, dimension.most));
     }
     equal_sizes_.emplace_back(a, b);
+    equal_size_texts_.push_back(text());
   }
   const auto intricacy = [](const Extent& extent) {
     return std::ranges::count(to_string(extent), '(') + int{extent.varies()};

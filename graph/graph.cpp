@@ -117,7 +117,8 @@ Tensor Graph::compute(std::string label, const Shape& shape, const ElementFuncti
   if (std::vector<Expr> elements = constant ? std::vector<Expr>() : elements_of(stage); !elements.empty()) {
     return add_elements(shape, std::move(elements));
   }
-  nodes_.push_back({.stage = std::move(stage), .label = std::move(label), .constant = constant});
+  nodes_.push_back(
+      {.stage = std::move(stage), .label = std::move(label), .constant = constant, .region = control.region});
   return nodes_.back().stage.tensor;
 }
 
@@ -137,11 +138,11 @@ void Graph::check(const std::string& label, const Tensor& condition) {
     return;
   }
   // Tasks of one definition share a name, so each label gets a value of its own.
-  const auto same = std::ranges::find_if(checks_, [&](int id) { return nodes_[id].label == label; });
-  const int64_t number = same - checks_.begin();
-  const Tensor gate =
-      compute(label, {}, [&](const Indices&) { return index_value(lookup(load(failed, {}), 1) + number); });
-  checks_.insert(checks_.end(), {gate.id, failed.id});
+  const int64_t number = std::ranges::find(check_labels_, label) - check_labels_.begin();
+  if (number == std::ssize(check_labels_)) check_labels_.push_back(label);
+  const int gate = keep(label, {}, [&](const Indices&) { return index_value(lookup(load(failed, {}), 1) + number); });
+  std::vector<Action>& checks = control.regions[control.region].checks;
+  checks.insert(checks.end(), {failed.id, gate});
 }
 
 Array Graph::value(const Tensor& tensor) const {
@@ -168,6 +169,7 @@ std::vector<Port> given_outputs(const Graph& graph) {
 
 std::vector<Array> interpret(const Graph& graph, const std::vector<Array>& inputs) {
   ensure(inputs.size() == graph.inputs().size(), "a graph is given the wrong number of inputs");
+  ensure(graph.control.operations.empty(), "the interpreter is given a graph with more than stages");
   std::map<int, Array> fed;
   for (size_t i = 0; i < inputs.size(); ++i) fed[graph.inputs()[i].tensor.id] = inputs[i];
   std::map<const Polynomial*, int64_t> sizes;
@@ -180,7 +182,7 @@ std::vector<Array> interpret(const Graph& graph, const std::vector<Array>& input
   const Resizer resize([&](const Dimension& dimension) { return sizes.at(Extent(dimension).formula()); });
   std::vector<int> wanted;
   for (const Port& port : graph.outputs()) wanted.push_back(port.tensor.id);
-  wanted.insert(wanted.end(), graph.checks().begin(), graph.checks().end());
+  for (const Action& check : graph.control.regions[0].checks) wanted.push_back(std::get<int>(check));
   const auto known = [&](int id) -> std::optional<Array> {
     if (graph.stage(id) != nullptr) return std::nullopt;
     return fed.contains(id) ? fed[id] : graph.value(graph.tensor(id));

@@ -7,7 +7,8 @@
 #include <vector>
 
 #include "graph/base/array.hpp"
-#include "graph/expr/stage.hpp"
+#include "graph/control.hpp"
+#include "graph/task/task.hpp"
 
 namespace nt {
 
@@ -49,11 +50,29 @@ class Graph {
   void check(const std::string& label, const Tensor& condition);
   void redirect_output(size_t port, const Tensor& tensor) { outputs_[port].tensor = tensor; }
 
+  /// Adds a stage that is neither folded nor fused away, for an operation to read or to run. Gives its id.
+  int keep(const std::string& label, const Shape& shape, const ElementFunction& element);
+  /// The same for one that is written into the memory of `target`: as a whole, or at the indices that `place` gives.
+  int store(const Tensor& target, const Shape& shape, const ElementFunction& element,
+            const std::function<Indices(const Indices&)>& place = {});
+  /// Another tensor in the same memory, with the same strides.
+  Tensor alias(const Tensor& memory, Shape shape);
+  /// A size for an operation to set. It is called `name` and a number, and messages say that it is `role` of the node.
+  Dimension new_size(std::string_view name, Range range, const Extent& typical, std::string_view role, bool is_capped);
+  /// Whether the extent is known only in the course of a run.
+  bool is_counted(const Extent& extent) const;
+  /// Adds the typical values of those sizes to the values of the dimensions.
+  std::vector<int64_t> with_counted_sizes(std::vector<int64_t> given) const;
+
   /// Makes a run fail unless the two are equal in it, and gives the simpler. False if they never are.
   std::optional<Extent> require_equal(const Extent& a, const Extent& b);
   const std::vector<std::pair<Extent, Extent>>& equal_sizes() const { return equal_sizes_; }
+  /// For each of those, how a message names the two, and the node that needs them to be equal.
+  const std::vector<std::string>& equal_size_texts() const { return equal_size_texts_; }
   /// The elements of a small tensor of integers that depends only on sizes. Nothing if one is no formula of them.
   std::optional<Shape> sizes(const Tensor& tensor) const;
+  /// The element at a row-major position, followed back through stages as far as it is plain arithmetic.
+  Expr element(const Tensor& tensor, int64_t position) const;
 
   /// Whether the tensor depends on no input, and on no size that varies.
   bool is_constant(const Tensor& tensor) const { return nodes_[tensor.id].constant; }
@@ -63,13 +82,15 @@ class Graph {
 
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
-  /// The stages of the checks. Each is kept in memory, as an output is.
-  const std::vector<int>& checks() const { return checks_; }
   int size() const { return static_cast<int>(nodes_.size()); }
   const Tensor& tensor(int id) const { return nodes_[id].stage.tensor; }
   /// Null for an input or a stored constant.
   const Stage* stage(int id) const { return nodes_[id].stage.body ? &nodes_[id].stage : nullptr; }
   const std::string& label(int id) const { return nodes_[id].label; }
+  int region(int id) const { return nodes_[id].region; }
+  /// The tensor whose memory it lies in, which is usually itself.
+  int home(int id) const { return nodes_[id].home < 0 ? id : nodes_[id].home; }
+  const std::optional<Placement>& placement(int id) const { return nodes_[id].placement; }
 
   /// The files that belong to the model, besides the one that was named. No output may replace them.
   std::vector<std::string> source_files;
@@ -77,6 +98,7 @@ class Graph {
   /// The runs to choose schedules for, each with a value for every dimension.
   std::vector<std::vector<int64_t>> typical_sizes;
   std::vector<State> states;
+  ControlFlow control;
 
  private:
   struct Node {
@@ -85,6 +107,9 @@ class Graph {
     bool constant = false;
     mutable std::optional<Array> value;
     std::vector<Expr> elements;  ///< If it is small and depends only on sizes: each element, with no load or axis.
+    int region = 0;
+    int home = -1;
+    std::optional<Placement> placement;
   };
 
   /// Nothing unless the stage is small and depends only on sizes.
@@ -96,16 +121,20 @@ class Graph {
   mutable int64_t recent_bytes_ = 0;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
-  std::vector<int> checks_;
+  std::vector<std::string> check_labels_;
   std::vector<std::pair<Extent, Extent>> equal_sizes_;
+  std::vector<std::string> equal_size_texts_;
 };
 
 /// The ports that a run is given, which leaves out those of the states.
 std::vector<Port> given_inputs(const Graph& graph);
 std::vector<Port> given_outputs(const Graph& graph);
 
-/// Runs a graph as it is written with the reference interpreter; arrays are in the order of the ports. Each dimension
-/// takes its value from an input that has it as an axis.
+/// The value of an integer without variables, if that is a number or a formula of sizes.
+std::optional<Extent> formula_of(const Expr& value);
+
+/// Runs a graph of stages alone, as it is written, with the reference interpreter. Arrays are in the order of the
+/// ports. Each dimension takes its value from an input that has it as an axis.
 std::vector<Array> interpret(const Graph& graph, const std::vector<Array>& inputs);
 
 }  // namespace nt

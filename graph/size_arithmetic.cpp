@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <unordered_map>
 
 #include "graph/expr/rewrite.hpp"
 #include "graph/graph.hpp"
@@ -194,7 +195,7 @@ Tensor Graph::add_elements(const Shape& shape, std::vector<Expr> elements) {
     }
     return chosen;
   });
-  nodes_.push_back({.stage = stage, .elements = std::move(elements)});
+  nodes_.push_back({.stage = stage, .elements = std::move(elements), .region = control.region});
   return stage.tensor;
 }
 
@@ -205,14 +206,46 @@ Tensor Graph::size_list(const Shape& shape, const std::vector<Extent>& values) {
   return add_elements(shape, std::move(elements));
 }
 
+std::optional<Extent> formula_of(const Expr& element) {
+  const MaybeRatio value =
+      element->op == Op::constant && !is_float(element.type()) ? Ratio{element->integer} : ratio_of(element);
+  return value && value->denominator == 1 ? std::optional(value->numerator) : std::nullopt;
+}
+
+Expr Graph::element(const Tensor& tensor, int64_t position) const {
+  constexpr int deepest = 32;
+  std::unordered_map<Expr, Expr, ExprHash> known;
+  const auto follow = [&](const auto& self, const Expr& node, int depth) -> Expr {
+    if (node->op != Op::load || varies(node->tensor.shape) || depth == deepest) return node;
+    const auto is_fixed = [](const Index& index, const Extent& extent) {
+      return index.is_constant() && index.within(extent);
+    };
+    if (!std::ranges::equal(node->indices, node->tensor.shape, is_fixed)) return node;
+    const Node& source = nodes_[node->tensor.id];
+    const int64_t offset = flatten(node->indices, node->tensor.shape).offset();
+    if (!source.elements.empty()) return source.elements[offset];
+    if (element_count(node->tensor.shape) > longest_size_list) return node;
+    if (source.constant) {
+      const Array values = value(node->tensor);
+      return is_float(node.type()) ? real_constant(node.type(), values.real(offset))
+                                   : integer_constant(node.type(), values.integer(offset));
+    }
+    if (!source.stage.body || has_reduction(source.stage.body) || has_lookup(source.stage.body)) return node;
+    if (const auto found = known.find(node); found != known.end()) return found->second;
+    const Expr own = as_formulas(rewrite(substitute(source.stage.body, bind_vars(source.stage.axes, node->indices)),
+                                         [&](const Expr& inner) { return self(self, inner, depth + 1); }));
+    return known[node] = node_count(own) > longest_size_list ? node : own;
+  };
+  return follow(follow, load(tensor, unflatten(position, tensor.shape)), 0);
+}
+
 std::optional<Shape> Graph::sizes(const Tensor& tensor) const {
   if (nodes_[tensor.id].elements.empty()) return std::nullopt;
   Shape values;
   for (const Expr& element : nodes_[tensor.id].elements) {
-    const MaybeRatio value =
-        element->op == Op::constant && !is_float(tensor.type) ? Ratio{element->integer} : ratio_of(element);
-    if (!value || value->denominator != 1) return std::nullopt;
-    values.push_back(value->numerator);
+    const std::optional<Extent> value = formula_of(element);
+    if (!value) return std::nullopt;
+    values.push_back(*value);
   }
   return values;
 }

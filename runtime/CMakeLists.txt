@@ -1,4 +1,4 @@
-nettune_library(nettune_runtime_core FOLDERS . cpu cuda format gpu opencl PUBLIC Threads::Threads
+nettune_library(nettune_runtime_core FOLDERS . cpu cuda format gpu opencl PUBLIC Threads::Threads nettune_routines
                 PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_include_directories(nettune_runtime_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_include_directories(nettune_runtime_core PUBLIC include)

@@ -120,10 +120,11 @@ void Context::run(std::span<const nettune_tensor> inputs, std::span<const nettun
   const ThreadPool::Awake awake(pool_);
   if (unconfirmed_ && !model_->manifest().states.empty()) wait();  // So that a failure below is this run's own.
   prepare(inputs, outputs);
+  std::ranges::fill(step_ms, 0);
   if (gpu_) {
     gpu_->enqueue(inputs, outputs, sizes_, std::nullopt, step_ms);
     wait();
-    gpu_->unstage(outputs);
+    gpu_->unstage(outputs, sizes_);
   } else if (const std::optional<size_t> step = cpu_->run(inputs, outputs, sizes_, step_ms)) {
     report_bad_index(*step);
   }

@@ -22,9 +22,12 @@ class Context {
   /// What a run on inputs of these shapes would be, with the state as it is. The result lasts until the next call.
   const Sizes& sizes_for(std::span<const nettune_tensor> inputs);
   /// Checks the tensors against the model's ports. It allocates nothing unless it throws, and then the state is as it
-  /// was. `step_ms`, unless empty, gets the time of each step that runs, at its place in the manifest.
+  /// was. `step_ms`, unless empty, gets the time that each step takes in all, at its place in the manifest.
   void run(std::span<const nettune_tensor> inputs, std::span<const nettune_tensor> outputs,
            std::span<double> step_ms = {});
+  /// The shape of an output in the latest run that succeeded. Its elements are at the start of the tensor that was
+  /// given.
+  const std::vector<int64_t>& result_shape(size_t output) const { return sizes_.result(output); }
   /// For a CUDA model: puts a run on the caller's stream. `wait` waits for all such runs, and throws what they met.
   /// Later runs have built on a failed one by then, so the state is lost.
   void enqueue(std::span<const nettune_tensor> inputs, std::span<const nettune_tensor> outputs, void* stream);

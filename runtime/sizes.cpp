@@ -39,9 +39,17 @@ bool Sizes::Source::is_state() const { return std::string_view(role) == state_ro
 std::string Sizes::Source::text() const { return std::string(role) + " \"" + port->name + "\""; }
 
 Sizes::Sizes(const Manifest& manifest)
-    : manifest_(&manifest), values_(manifest.dimensions.size()), start_(values_.size()), sources_(values_.size()) {
+    : manifest_(&manifest),
+      values_(manifest.dimensions.size()),
+      start_(values_.size()),
+      all_(values_.size() + manifest.counts.size()),
+      assigned_(manifest.counts.size()),
+      bounds_(values_.size()),
+      sources_(values_.size()) {
   for (const PortInfo& port : manifest.outputs) outputs_.push_back(port.shape);
   for (const StateInfo& state : manifest.states) states_.push_back(state.input.shape);
+  for (const CountInfo& count : manifest.counts) bounds_.push_back({count.least, count.most});
+  results_ = outputs_;
   next_states_ = states_;
 }
 
@@ -63,6 +71,10 @@ void Sizes::resolve(std::span<const nettune_tensor> inputs) {
     take_dimensions({"input", &port}, extents_of(inputs[i]));
   }
   if (fresh_) take_fresh_dimensions();
+  for (size_t i = 0; i < all_.size(); ++i) {
+    if (i < values_.size()) bounds_[i] = {values_[i], values_[i]};
+    all_[i] = bounds_[i].least;
+  }
 
   for (size_t i = 0; i < inputs.size(); ++i) check_extents({"input", &manifest.inputs[i]}, extents_of(inputs[i]));
   check_requirements();
@@ -70,11 +82,47 @@ void Sizes::resolve(std::span<const nettune_tensor> inputs) {
     const StateInfo& state = manifest.states[i];
     fresh_ ? compute_extents({state_role, &state.input}, states_[i])
            : check_extents({state_role, &state.input}, states_[i]);
-    compute_extents({state_role, &state.output}, next_states_[i]);
-    if (!state.in_place) check_capacity({state_role, &state.input}, next_states_[i]);
+    if (!manifest.is_counted(state.output)) compute_next_state(i);
   }
-  for (size_t i = 0; i < outputs_.size(); ++i) compute_extents({"output", &manifest.outputs[i]}, outputs_[i]);
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    const PortInfo& port = manifest.outputs[i];
+    if (!manifest.is_counted(port)) {
+      compute_extents({"output", &port}, outputs_[i]);
+      continue;
+    }
+    for (size_t axis = 0; axis < port.shape.size(); ++axis) {
+      outputs_[i][axis] = std::clamp<int64_t>(port.extents[axis].bounds(bounds_).most, 0, port.shape[axis]);
+    }
+  }
   variant_ = nearest_variant(manifest, values_);
+}
+
+void Sizes::compute_next_state(size_t index) {
+  const StateInfo& state = manifest_->states[index];
+  compute_extents({state_role, &state.output}, next_states_[index]);
+  if (!state.in_place) check_capacity({state_role, &state.input}, next_states_[index]);
+}
+
+void Sizes::set_count(int slot, int64_t value) {
+  const CountInfo& count = manifest_->counts[slot - values_.size()];
+  if (value < count.least || value > count.most) {
+    refuse_sizes(count.origin + " is " + std::to_string(value) + " in this run, and the model has room for " +
+                 range_text(count.least, count.most, {}) +
+                 (count.flag.empty() ? "" : "\n  compile the model with a larger " + count.flag));
+  }
+  all_[slot] = value;
+}
+
+void Sizes::set_counts(std::span<const int> slots, std::span<const Formula> values) {
+  for (size_t i = 0; i < slots.size(); ++i) assigned_[i] = values[i].evaluate(all_);
+  for (size_t i = 0; i < slots.size(); ++i) set_count(slots[i], assigned_[i]);
+}
+
+void Sizes::finish() {
+  for (size_t i = 0; i < states_.size(); ++i) {
+    if (manifest_->is_counted(manifest_->states[i].output)) compute_next_state(i);
+  }
+  for (size_t i = 0; i < results_.size(); ++i) compute_extents({"output", &manifest_->outputs[i]}, results_[i]);
 }
 
 void Sizes::advance() {
@@ -131,7 +179,7 @@ void Sizes::refuse_size(size_t number, const std::string& where, const std::stri
 void Sizes::check_extents(Source source, Axes extents) const {
   const PortInfo& port = *source.port;
   for (size_t axis = 0; axis < extents.size(); ++axis) {
-    const int64_t wanted = port.extent(axis, values_);
+    const int64_t wanted = port.extent(axis, all_);
     if (extents[axis] == wanted) continue;
     const bool is_fixed = port.extents.empty() || port.extents[axis].op == Formula::Op::constant;
     if (is_fixed && !source.is_state()) refuse_input_shape(port, extents);
@@ -144,7 +192,7 @@ void Sizes::check_extents(Source source, Axes extents) const {
 
 void Sizes::check_requirements() const {
   for (const auto& [left, right, text] : manifest_->requirements) {
-    const int64_t a = left.evaluate(values_), b = right.evaluate(values_);
+    const int64_t a = left.evaluate(all_), b = right.evaluate(all_);
     if (a == b) continue;
     refuse_sizes(text + " must be equal, and they are " + std::to_string(a) + " and " + std::to_string(b) +
                  explain({&left, &right}));
@@ -152,7 +200,7 @@ void Sizes::check_requirements() const {
 }
 
 void Sizes::compute_extents(Source source, std::vector<int64_t>& extents) const {
-  for (size_t axis = 0; axis < extents.size(); ++axis) extents[axis] = source.port->extent(axis, values_);
+  for (size_t axis = 0; axis < extents.size(); ++axis) extents[axis] = source.port->extent(axis, all_);
   check_capacity(source, extents);
 }
 
@@ -170,8 +218,13 @@ void Sizes::check_capacity(Source source, Axes extents) const {
 
 std::string Sizes::explain(std::initializer_list<const Formula*> formulas) const {
   std::string text;
-  for (int64_t i = 0; i < std::ssize(values_); ++i) {
+  for (int64_t i = 0; i < std::ssize(all_); ++i) {
     if (std::ranges::none_of(formulas, [&](const Formula* formula) { return uses(*formula, i); })) continue;
+    if (i >= std::ssize(values_)) {
+      const CountInfo& count = manifest_->counts[i - values_.size()];
+      text += "\n  " + count.name + " is " + std::to_string(all_[i]) + "; it is " + count.origin;
+      continue;
+    }
     const DimensionInfo& dimension = manifest_->dimensions[i];
     text += "\n  dimension \"" + dimension.name + "\" is " + std::to_string(values_[i]) + " in " +
             (sources_[i].port ? sources_[i].text() : "the state at its start") + "; it takes " +

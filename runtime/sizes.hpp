@@ -18,9 +18,22 @@ class Sizes {
   /// The value of each dimension.
   const std::vector<int64_t>& values() const { return values_; }
   size_t variant() const { return variant_; }
+  /// The same, and then that of each count. Kernels read this.
+  const std::vector<int64_t>& all() const { return all_; }
+  /// An extent that depends on a count is the largest that it could turn out to be.
   const std::vector<int64_t>& output(size_t index) const { return outputs_[index]; }
+  /// What the extents have turned out to be, in the latest run that has finished.
+  const std::vector<int64_t>& result(size_t index) const { return results_[index]; }
   const std::vector<int64_t>& state(size_t index) const { return states_[index]; }
   const std::vector<int64_t>& next_state(size_t index) const { return next_states_[index]; }
+
+  /// These give counts their values. One that is out of its range is an Error.
+  void set_count(int slot, int64_t value);
+  void set_counts(std::span<const int> slots, std::span<const Formula> values);
+  /// All steps have run, so the extents that depend on counts are known. A state that does not fit is an Error.
+  void finish();
+  /// The values and the flags of the sizes that the formulas use, as further lines of a message.
+  std::string explain(std::initializer_list<const Formula*> formulas) const;
 
   /// Whether no run has added to the state. Its elements, if it has any, then stand for zeros.
   bool state_is_fresh() const { return fresh_; }
@@ -44,16 +57,17 @@ class Sizes {
   void check_extents(Source source, Axes extents) const;
   void check_requirements() const;
   void compute_extents(Source source, std::vector<int64_t>& extents) const;
+  void compute_next_state(size_t index);
   void check_capacity(Source source, Axes extents) const;
   /// `where` is what has the size, and `other_way` a way out besides compiling again.
   [[noreturn]] void refuse_size(size_t dimension, const std::string& where, const std::string& other_way) const;
-  /// The values and the flags of the dimensions that the formulas use, as a further line of a message.
-  std::string explain(std::initializer_list<const Formula*> formulas) const;
 
   const Manifest* manifest_;
-  std::vector<int64_t> values_, start_;
-  std::vector<Source> sources_;  ///< What gave each dimension its value.
-  std::vector<std::vector<int64_t>> outputs_, states_, next_states_;
+  std::vector<int64_t> values_, start_, all_;
+  std::vector<int64_t> assigned_;        ///< Room for the values of one assignment.
+  std::vector<Formula::Bounds> bounds_;  ///< Of all sizes, before the run.
+  std::vector<Source> sources_;          ///< What gave each dimension its value.
+  std::vector<std::vector<int64_t>> outputs_, results_, states_, next_states_;
   size_t variant_ = 0;
   bool fresh_ = true;
 };

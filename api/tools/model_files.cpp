@@ -45,6 +45,7 @@ std::vector<double> time_runs(Runner& runner, size_t runs) {
 std::map<int, StoredTask> stored_tasks(const runtime::Manifest& manifest, size_t variant) {
   std::map<int, StoredTask> tasks;
   for (const runtime::Step& step : manifest.steps_of(variant)) {
+    if (step.control) continue;
     const runtime::TaskInfo& task = manifest.tasks[step.task];
     const int id = manifest.task_id(step.task);
     const StoredTask first{id, task.key, task.name, 0, task.flops, task.fallback, task.schedule, 0, variant};
@@ -65,12 +66,14 @@ std::vector<StoredTask> profile_tasks(Runner& runner, size_t runs) {
   const size_t variant = runner.sizes().variant();
   std::map<int, StoredTask> by_id = stored_tasks(manifest, variant);
   for (const runtime::Step& step : manifest.steps_of(variant)) {
+    if (step.control) continue;
     StoredTask& task = by_id.at(manifest.task_id(step.task));
     task.latency_ms += quantile(samples[&step - manifest.steps.data()], 0.5) / static_cast<double>(task.weight);
   }
   // The file knows how much work a task does only at the size that it was scheduled for.
-  const bool is_typical = manifest.variants.empty() ? manifest.dimensions.empty()
-                                                    : manifest.variants[variant].sizes == runner.sizes().values();
+  const bool is_typical = manifest.counts.empty() &&
+                          (manifest.variants.empty() ? manifest.dimensions.empty()
+                                                     : manifest.variants[variant].sizes == runner.sizes().values());
   std::vector<StoredTask> tasks;
   for (auto& [id, task] : by_id) {
     if (!is_typical) task.flops = NAN;

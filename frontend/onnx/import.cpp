@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "frontend/fixed_inputs.hpp"
 #include "frontend/onnx/four_bits.hpp"
 #include "frontend/onnx/operators.hpp"
 #include "frontend/onnx/order.hpp"
@@ -108,8 +109,8 @@ class Importer {
       if (!declared[i].needed) continue;
       try {
         require(!scope.values.contains(ports[i]->name), "it is declared twice");
-        scope.values[ports[i]->name] =
-            exact<Value>(graph_, graph_.input(ports[i]->name, element_type(ports[i]->element_type), shapes[i]));
+        scope.values[ports[i]->name] = exact<Value>(
+            graph_, add_input(graph_, declared[i], element_type(ports[i]->element_type), shapes[i], options_));
       } catch (const InputError& error) {
         throw InputError(fmt::format("input \"{}\": {}", ports[i]->name, error.what()));
       }
@@ -140,11 +141,15 @@ class Importer {
           !options_.operators.contains(node->op))
         require_supported(model_, options_.operators, order_.nodes, true);
       try {
+        const std::string outer = std::exchange(graph_.control.place, describe(*node));
         const Values outputs = add_node(*node, scope);
+        graph_.control.place = outer;
         for (size_t i = 0; i < node->outputs.size(); ++i) scope.values[node->outputs[i]] = outputs[i];
       } catch (const InputError& error) {
         const std::string place = describe(*node) + ": ";
-        if (std::exchange(error_has_place_, true) && scope.depth > deepest_named_call) throw;
+        if (!std::exchange(error_has_place_, true))
+          throw InputError(place + with_advice_on_counts(graph_, error.what()));
+        if (scope.depth > deepest_named_call) throw;
         // A function that calls itself would otherwise repeat its name.
         throw InputError(std::string_view(error.what()).starts_with(place) ? error.what() : place + error.what());
       }

@@ -26,7 +26,10 @@ Operators block_weight_operators();
 Operators fused_layer_operators();
 Operators fused_attention_operators();
 Operators grouped_attention_operators();
+Operators signal_operators();
+Operators random_operators();
 Operators control_operators();
+Operators sequence_operators();
 
 const OperatorTable<Node>& operator_table();
 

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "frontend/fixed_inputs.hpp"
 #include "frontend/shape_advice.hpp"
 #include "frontend/tensorflow/operators.hpp"
 #include "frontend/tensorflow/ports.hpp"
@@ -121,13 +122,14 @@ class Importer {
       require(!feeds.contains(ports[i].tensor), "input \"{}\" is the same tensor as another input", name);
       Value& value = feeds[ports[i].tensor];
       try {
-        if (!declared[i].needed) {
-          value = walker_.failure(
-              fmt::format("a branch depends on input \"{}\"\n  export the model with it as a constant", name));
+        if (!declared[i].needed && !options.values.contains(name)) {
+          value = walker_.failure(fmt::format(
+              "a branch depends on input \"{}\"\n  fix it with --value, or export the model with it as a constant",
+              name));
         } else if (shapes.empty()) {
           value = walker_.failure(input_fault_);
         } else {
-          value = exact<Value>(graph_, graph_.input(name, element_type(ports[i].type), shapes[i]));
+          value = exact<Value>(graph_, add_input(graph_, declared[i], element_type(ports[i].type), shapes[i], options));
         }
       } catch (const InputError& error) {
         value = fail_later(fmt::format("input \"{}\": {}", name, error.what()));

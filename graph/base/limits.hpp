@@ -11,7 +11,7 @@ namespace nt {
 /// Of functions and subgraphs.
 constexpr int deepest_nesting = 100;
 constexpr int64_t most_nodes = 2'000'000;
-/// Of one loop or recurrent layer, which is unrolled.
+/// Of one loop that is unrolled.
 constexpr int64_t most_steps = 100'000;
 
 // As powers of two: the elements of a constant that is written out, and the entries of an operator's table of

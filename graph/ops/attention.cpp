@@ -64,7 +64,7 @@ Attention attention(Graph& graph, const Tensor& query, const Tensor& key, const 
   }
   const DType type = options.softmax_type.value_or(query.type);
   const Tensor logits = convert(graph, convert(graph, steps.biased, type), is_half(type) ? DType::f32 : type);
-  const Tensor weights = options.sinks       ? softmax_beside(graph, logits, *options.sinks)
+  const Tensor weights = options.sinks        ? softmax_beside(graph, logits, *options.sinks)
                          : options.hides_rows ? masked_softmax(graph, logits, {3})
                                               : softmax(graph, logits, {3});
   steps.weights = convert(graph, convert(graph, weights, type), query.type);

@@ -17,7 +17,7 @@ struct AttentionOptions {
   double softcap = 0;                 ///< If positive, the scores are squeezed into ±softcap before the bias is added.
   bool hides_rows = false;            ///< The bias may be -∞ for all of a query's keys. That query's result is zero.
   std::optional<DType> softmax_type;  ///< What the softmax takes and gives, if not the queries' type.
-  std::optional<Tensor> sinks;  ///< For each head, a score that takes its share of the softmax and has no value.
+  std::optional<Tensor> sinks;        ///< For each head, a score that takes its share of the softmax and has no value.
 };
 
 /// The steps on the way are (batch, head, query, key).

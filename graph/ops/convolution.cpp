@@ -17,7 +17,7 @@ Tensor labelled_conv(Graph& graph, std::string label, const Tensor& x, const Ten
                      int64_t groups) {
   const int64_t outputs = weights.shape[0];
   const int64_t inputs_per_group = weights.shape[1];
-  const Shape shape = joined({x.shape[0], outputs}, window.positions(x.shape));
+  const Shape shape = joined({x.shape[0], outputs}, window.positions(graph, x.shape));
   if (outputs == 0) return zeros(graph, x.type, shape);
   return graph.compute(std::move(label), shape, [&](const Indices& i) {
     const std::vector<Var> axes = fresh_vars(joined(window.kernel, {inputs_per_group}));
@@ -63,11 +63,13 @@ Tensor conv_transpose(Graph& graph, const Tensor& x, const Tensor& weights, cons
     const int64_t stride = window.strides[axis];
     const Extent extent = x.shape[axis + 2];
     shape.push_back((extent - 1) * stride + window.span(axis) - window.before[axis] - window.after[axis]);
-    require(shape.back() > 0, "the padding leaves no output");
+    require(graph.is_counted(shape.back()) ? require_at_most(graph, 0, shape.back()) : shape.back() > 0,
+            "the padding leaves no output");
     plain.kernel[axis] = stride == 1 ? int64_t{window.kernel[axis]} : ceil_div(window.span(axis), stride);
     if (stride == 1) plain.dilations[axis] = window.dilations[axis];
     plain.before[axis] = plain.span(axis) - 1 - floor_div(window.before[axis], stride);
     plain.after[axis] = (shape.back() - 1 + window.before[axis]) / stride + 1 - extent;
+    shape.back() = larger(shape.back(), 0);
   }
   if (is_empty(shape) || inputs_per_group == 0) return zeros(graph, x.type, shape);
 
@@ -96,6 +98,29 @@ Tensor conv_transpose(Graph& graph, const Tensor& x, const Tensor& weights, cons
       i[axis + 2] = position / window.strides[axis];
     }
     return with(i, 1, flatten({i[1] / by_group[2], flatten(phase, window.strides), i[1] % by_group[2]}, by_group));
+  });
+}
+
+Tensor add_up_blocks(Graph& graph, const Tensor& blocks, const Shape& image, const Window& window) {
+  require_rank(blocks, 3, "the blocks");
+  const int64_t taps = element_count(window.kernel);
+  require(taps > 0 && blocks.shape[1] % taps == 0, "{} rows are no whole number of blocks of {}", blocks.shape[1],
+          taps);
+  const Shape shape = joined({blocks.shape[0], blocks.shape[1] / taps}, image);
+  const Shape positions = window.positions(graph, shape);
+  require_shape(graph, blocks, with(blocks.shape, 2, size_of(positions)), "the blocks");
+  return graph.compute("col2im " + to_string(shape), shape, [&](const Indices& i) {
+    const std::vector<Var> tap = fresh_vars(window.kernel);
+    Indices block;
+    Expr covers = integer_constant(DType::boolean, 1);
+    for (int axis = 0; axis < window.rank(); ++axis) {
+      const Index start = i[axis + 2] + window.before[axis] - Index(tap[axis]) * window.dilations[axis];
+      block.push_back(start / window.strides[axis]);
+      covers = both(covers, both(in_range(start % window.strides[axis], 1), in_range(block.back(), positions[axis])));
+    }
+    const Expr element =
+        load(blocks, {i[0], i[1] * taps + flatten(to_indices(tap), window.kernel), ordinal(block, positions)});
+    return reduce(Reducer::sum, tap, select(covers, element, constant_like(element, 0)));
   });
 }
 

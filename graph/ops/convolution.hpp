@@ -11,5 +11,7 @@ Tensor conv(Graph& graph, const Tensor& x, const Tensor& weights, const Window& 
 /// Weights are (input channel, output channel of the group, kernel...). The window's padding is cropped from the
 /// full result; a negative amount extends it.
 Tensor conv_transpose(Graph& graph, const Tensor& x, const Tensor& weights, const Window& window, int64_t groups = 1);
+/// Puts blocks (batch, channel × tap, position) back where the window took them from an image, and adds up overlaps.
+Tensor add_up_blocks(Graph& graph, const Tensor& blocks, const Shape& image, const Window& window);
 
 }  // namespace nt::ops

@@ -257,7 +257,7 @@ Tensor pad(Graph& graph, const Tensor& x, const Shape& before, const Shape& afte
       // Cropping comes first: what it removes is not repeated.
       const Extent first = larger(0, -before[axis]);
       const Extent kept = x.shape[axis] - first + smaller(0, after[axis]);
-      require(kept > 0, "an empty axis can only be padded with a constant");
+      require(require_at_most(graph, 1, kept), "an empty axis can only be padded with a constant");
       if (kept.varies() || shape[axis].varies()) {
         source[axis] = lookup(padded_source(source[axis] - first, kept, mode) + index_value(first), x.shape[axis]);
         continue;

@@ -7,8 +7,8 @@
 namespace nt::ops {
 namespace {
 
-Shape pooled_shape(const Tensor& x, const Window& window) {
-  const Shape positions = window.positions(x.shape);
+Shape pooled_shape(Graph& graph, const Tensor& x, const Window& window) {
+  const Shape positions = window.positions(graph, x.shape);
   return joined(part(x.shape, 0, 2), positions);
 }
 
@@ -35,7 +35,7 @@ Expr tap_count(const Window& window, int axis, const Extent& extent, const Index
 }  // namespace
 
 Tensor max_pool(Graph& graph, const Tensor& x, const Window& window) {
-  const Shape shape = pooled_shape(x, window);
+  const Shape shape = pooled_shape(graph, x, window);
   return graph.compute(describe("max_pool", x, window), shape,
                        [&](const Indices& i) { return reduce_window(Reducer::max, x, window, i); });
 }
@@ -63,7 +63,7 @@ Tensor max_pool_positions(Graph& graph, const Tensor& x, const Window& window, b
 }
 
 Tensor average_pool(Graph& graph, const Tensor& x, const Window& window, bool count_padding) {
-  const Shape shape = pooled_shape(x, window);
+  const Shape shape = pooled_shape(graph, x, window);
   const Shape positions = part(shape, 2, x.rank());
   const auto divisor = [&](const Indices& at) {
     Expr product = index_value(1);
@@ -95,7 +95,7 @@ Tensor norm_pool(Graph& graph, const Tensor& x, const Window& window, int64_t p)
   const auto order = static_cast<double>(p);
   const Tensor powers =
       map(graph, "", x, [&](const Expr& v) { return power(unary(Op::abs, v), constant_like(v, order)); });
-  const Tensor sums = graph.compute("", pooled_shape(x, window),
+  const Tensor sums = graph.compute("", pooled_shape(graph, x, window),
                                     [&](const Indices& i) { return reduce_window(Reducer::sum, powers, window, i); });
   return map(graph, describe("lp_pool", x, window), sums,
              [&](const Expr& sum) { return power(sum, constant_like(sum, 1 / order)); });

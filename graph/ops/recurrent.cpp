@@ -1,13 +1,13 @@
 #include "graph/ops/recurrent.hpp"
 
-#include "graph/base/limits.hpp"
+#include "graph/ops/control.hpp"
 #include "graph/ops/matmul.hpp"
 #include "graph/ops/movement.hpp"
 
 namespace nt::ops {
 namespace {
 
-/// Adds the stages of one step after another. What concerns the weights alone is made once.
+/// Adds the stages of a step. What concerns the weights alone is made once.
 class Stepper {
  public:
   Stepper(Graph& graph, const RecurrentLayer& layer)
@@ -17,11 +17,11 @@ class Stepper {
     late_ = transpose(graph, slice(graph, layer.state_weights, {{0, early_gates * size_, INT64_MAX}}), {1, 0});
   }
 
-  /// `driven` is the whole input, times its weights and with its bias. `time` is an int64.
-  RecurrentState step(const Tensor& driven, const Expr& time, const RecurrentState& state) {
+  /// `driven` is the whole input, times its weights and with its bias.
+  RecurrentState step(const Tensor& driven, const Index& time, const RecurrentState& state) {
     driven_ = driven;
-    time_ = lookup(time, driven.shape[0]);
-    fed_back_ = matmul(graph_, state.hidden, early_);
+    time_ = time;
+    fed_back_ = layer_.state_product ? layer_.state_product(state.hidden) : matmul(graph_, state.hidden, early_);
     if (layer_.cell == Cell::lstm) return lstm(state);
     if (layer_.cell == Cell::gru) return gru(state.hidden);
     return {make("rnn_cell", [&](const Indices& i) { return layer_.activations[0](gate(0, i)); })};
@@ -80,7 +80,6 @@ class Stepper {
 void check(Graph& graph, const Tensor& x, const RecurrentLayer& layer, const RecurrentState& state) {
   require_rank(x, 3, "the input");
   require_rank(layer.state_weights, 2, "the recurrence weights");
-  require(x.shape[0] <= most_steps, "a sequence may have {} steps, not {}", most_steps, x.shape[0]);
   const int64_t size = layer.state_weights.shape[1];
   const int64_t rows = gate_count(layer.cell) * size;
   require_shape(layer.input_weights, {rows, x.shape[2]}, "a direction's input weights");
@@ -98,36 +97,44 @@ RecurrentResult recurrent(Graph& graph, const Tensor& x, const RecurrentLayer& l
                           const std::optional<Tensor>& lengths) {
   check(graph, x, layer, state);
   if (lengths) require_shape(graph, *lengths, {x.shape[1]}, "the sequence lengths");
-  const int64_t duration = x.shape[0];
-  const Tensor driven = add_bias(graph, linear(graph, x, layer.input_weights), layer.input_bias);
-  const Tensor silence = zeros(graph, x.type, state.hidden.shape);
+  const Extent duration = x.shape[0];
+  const Tensor product = layer.input_product ? layer.input_product(x) : linear(graph, x, layer.input_weights);
+  const Tensor driven = add_bias(graph, product, layer.input_bias);
+  const Tensor silence = zeros(graph, x.type, {x.shape[1], state.hidden.shape[1]});
   if (duration == 0) return {zeros(graph, x.type, joined({0}, silence.shape)), {silence, silence}};
-  Stepper stepper(graph, layer);
-  std::vector<Tensor> steps(duration);
-  for (int64_t done = 0; done < duration; ++done) {
-    const int64_t time = layer.reverse ? duration - 1 - done : done;
-    // Read from memory, so that all steps are calls of the same few tasks. A lone element would become a literal.
-    const Expr now = load(integer_table(graph, {2}, {time, time}), {0});
-    const auto unless_over = [&](const Tensor& running, const Tensor& over) {
-      if (!lengths) return running;
-      return graph.compute("", running.shape, [&](const Indices& i) {
-        const Index length = lookup(cast(DType::i64, load(*lengths, {i[0]})), duration + 1);
-        return select(less(now, index_value(length)), load(running, i), load(over, i));
-      });
-    };
-    const RecurrentState next = stepper.step(driven, now, state);
-    steps[time] = unless_over(next.hidden, silence);
-    state.hidden = unless_over(next.hidden, state.hidden);
-    if (layer.cell == Cell::lstm) state.memory = unless_over(next.memory, state.memory);
-  }
-  const auto unless_empty = [&](const Tensor& last) {
-    return graph.compute("", last.shape, [&](const Indices& i) {
-      return select(equal(load(*lengths, {i[0]}), 0), load(silence, i), load(last, i));
+  const auto length = [&](const Index& entry) {
+    return index_value(lengths ? lookup(cast(DType::i64, load(*lengths, {entry})), duration + 1) : Index(duration));
+  };
+  // An entry takes the running value while `time` is within its length.
+  const auto while_within = [&](const Index& time, const Tensor& running, const Tensor& over) {
+    return graph.compute("", running.shape, [&](const Indices& i) {
+      return select(less(index_value(time), length(i[0])), load(running, i), load(over, i));
     });
   };
-  if (lengths) state.hidden = unless_empty(state.hidden);
-  if (lengths && layer.cell == Cell::lstm) state.memory = unless_empty(state.memory);
-  return {stack(graph, steps, 0), state};
+  Stepper stepper(graph, layer);
+  const auto step = [&](const Extent& trip, const std::vector<Tensor>& carried) {
+    const Index time = layer.reverse ? duration - 1 - trip : trip;
+    const RecurrentState next = stepper.step(driven, time, {carried.front(), carried.back()});
+    Trip result{part(std::vector{next.hidden, next.memory}, 0, std::ssize(carried)), {next.hidden}};
+    if (!lengths) return result;
+    for (size_t k = 0; k < carried.size(); ++k) result.carried[k] = while_within(time, result.carried[k], carried[k]);
+    result.scanned[0] = while_within(time, next.hidden, silence);
+    return result;
+  };
+  std::vector<Tensor> first{state.hidden};
+  if (layer.cell == Cell::lstm) first.push_back(state.memory);
+  for (Tensor& each : first) {
+    if (each.shape != silence.shape) each = view(graph, each, silence.shape, [](const Indices& i) { return i; });
+  }
+  Trip all = duration == 1 ? step(0, first) : run_loop(graph, {.trips = duration, .carried = first}, step);
+  Tensor steps = duration == 1 ? unsqueeze(graph, all.scanned[0], {0}) : all.scanned[0];
+  if (layer.reverse) {
+    steps = view(graph, steps, steps.shape, [&](const Indices& i) { return with(i, 0, Index(duration - 1) - i[0]); });
+  }
+  for (Tensor& last : all.carried) {
+    if (lengths || duration.least() == 0) last = while_within(0, last, silence);
+  }
+  return {steps, {all.carried.front(), all.carried.back()}};
 }
 
 }  // namespace nt::ops

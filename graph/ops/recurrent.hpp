@@ -1,4 +1,4 @@
-// Recurrent layers, unrolled over time.
+// Recurrent layers. The product of the whole input with its weights comes first, and a loop over time does the rest.
 #pragma once
 
 #include <optional>
@@ -25,6 +25,8 @@ struct RecurrentLayer {
   bool reverse = false;
   bool reset_after_product = false;  ///< A GRU resets the state's product with the weights, and not the state.
   bool coupled_forget = false;       ///< An LSTM forgets as much as it lets in.
+  /// If given, these multiply by the weights, which then only tell their shapes.
+  std::function<Tensor(const Tensor&)> input_product, state_product;
 };
 
 /// Each is (batch, hidden). Only an LSTM has a memory.

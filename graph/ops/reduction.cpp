@@ -9,66 +9,6 @@ namespace {
 
 /// Each round of a scan combines this many earlier results, so n elements cost n log n and not n².
 constexpr int64_t scan_radix = 16;
-/// Picking one element after another costs a pass and two kernels for each; ranking all of them costs n passes.
-constexpr int64_t most_picks = 64;
-constexpr int64_t passes_per_pick = 64;
-
-/// Whether element a, at position `at_a`, comes before element b in the ranking.
-Expr precedes(const Expr& a, const Expr& at_a, const Expr& b, const Expr& at_b, bool largest) {
-  const Expr& high = largest ? a : b;
-  const Expr& low = largest ? b : a;
-  const Expr better = either(less(low, high), both(is_nan(high), equal(low, low)));
-  const Expr tied = either(equal(a, b), both(is_nan(a), is_nan(b)));
-  return either(better, both(tied, less(at_a, at_b)));
-}
-
-Tensor positions_by_rank(Graph& graph, const Tensor& x, int axis, const Extent& k, bool largest,
-                         const std::string& label) {
-  const Tensor ranks = graph.compute("", x.shape, [&](const Indices& i) {
-    const Var j = fresh_var(x.shape[axis]);
-    const Expr ahead = precedes(load(x, with(i, axis, j)), index_value(j), load(x, i), index_value(i[axis]), largest);
-    return reduce(Reducer::sum, {j}, cast(DType::i64, ahead));
-  });
-  return graph.compute(label, with(x.shape, axis, k), [&](const Indices& i) {
-    const Var j = fresh_var(x.shape[axis]);
-    const Expr found = equal(load(ranks, with(i, axis, j)), index_value(i[axis]));
-    return reduce(Reducer::sum, {j}, select(found, index_value(j), index_value(0)));
-  });
-}
-
-Tensor positions_by_picking(Graph& graph, const Tensor& x, int axis, int64_t k, bool largest,
-                            const std::string& label) {
-  const Reducer extreme = largest ? Reducer::max : Reducer::min;
-  const Shape one = with(x.shape, axis, 1);
-  std::vector<Tensor> picks;
-  Tensor last_value;
-  while (picks.size() < k) {
-    const auto is_left = [&](const Indices& i, const Var& j) {
-      if (picks.empty()) return integer_constant(DType::boolean, 1);
-      return precedes(load(last_value, i), load(picks.back(), i), load(x, with(i, axis, j)), index_value(j), largest);
-    };
-    const Tensor best = graph.compute("", one, [&](const Indices& i) {
-      const Var j = fresh_var(x.shape[axis]);
-      const Expr element = load(x, with(i, axis, j));
-      const Expr counts = largest ? is_left(i, j) : both(is_left(i, j), equal(element, element));
-      return reduce(extreme, {j}, select(counts, element, identity_of(extreme, x.type)));
-    });
-    // Among the smallest, NaN comes last: its positions are offset so that any match with the best value wins.
-    const Extent extent = x.shape[axis];
-    const Tensor offset = graph.compute(label, one, [&](const Indices& i) {
-      const Var j = fresh_var(extent);
-      const Expr element = load(x, with(i, axis, j));
-      const Expr none = identity_of(Reducer::min, DType::i64);
-      const Expr position = select(equal(element, load(best, i)), index_value(j),
-                                   select(is_nan(element), index_value(Index(j) + extent), none));
-      return reduce(Reducer::min, {j}, select(is_left(i, j), position, none));
-    });
-    picks.push_back(map(graph, "", offset, [&](const Expr& at) { return apply(Op::rem, {at, index_value(extent)}); }));
-    last_value = graph.compute(
-        "", one, [&](const Indices& i) { return load(x, with(i, axis, lookup(load(picks.back(), i), extent))); });
-  }
-  return concat(graph, picks, axis);
-}
 
 }  // namespace
 
@@ -152,21 +92,6 @@ Tensor running_log_sum_exp(Graph& graph, const Tensor& x, int64_t axis) {
     });
   }
   return result;
-}
-
-Ranking top_k(Graph& graph, const Tensor& x, int64_t axis, const Extent& k, bool largest) {
-  const int along = resolve_axis(axis, x.rank());
-  const Extent extent = x.shape[along];
-  require(k >= 0 && k.least() <= extent.most() && require_at_most(graph, k, extent), "cannot take {} of {} elements", k,
-          extent);
-  const std::string label = fmt::format("top_{} {}", k, to_string(x.shape));
-  const Tensor positions = !k.varies() && k > 0 && k <= most_picks && k * passes_per_pick <= extent.most()
-                               ? positions_by_picking(graph, x, along, k, largest, label)
-                               : positions_by_rank(graph, x, along, k, largest, label);
-  const Tensor values = graph.compute("", positions.shape, [&](const Indices& i) {
-    return load(x, with(i, along, lookup(load(positions, i), extent)));
-  });
-  return {values, positions};
 }
 
 }  // namespace nt::ops

@@ -1,4 +1,4 @@
-// Reductions, scans and rankings along axes.
+// Reductions and scans along axes.
 #pragma once
 
 #include <string_view>
@@ -25,13 +25,5 @@ Tensor find_extreme(Graph& graph, const Tensor& x, int64_t axis, Reducer reducer
 Tensor scan(Graph& graph, const Tensor& x, int64_t axis, Reducer reducer, bool exclusive, bool reverse);
 /// The logarithm of the running sum of e^x.
 Tensor running_log_sum_exp(Graph& graph, const Tensor& x, int64_t axis);
-
-struct Ranking {
-  Tensor values;
-  Tensor positions;
-};
-
-/// The k largest or smallest elements, best first. The earlier of two equal ones wins, and NaN is the largest.
-Ranking top_k(Graph& graph, const Tensor& x, int64_t axis, const Extent& k, bool largest);
 
 }  // namespace nt::ops

@@ -1,11 +1,17 @@
 #include "graph/ops/scatter.hpp"
 
+#include "graph/ops/counts.hpp"
+#include "graph/ops/elementwise.hpp"
 #include "graph/ops/gather.hpp"
 #include "graph/ops/movement.hpp"
 #include "graph/ops/scalar.hpp"
 
 namespace nt::ops {
 namespace {
+
+/// Up to this many updates along the axis, a kernel has each element look for its own. That fuses with what follows,
+/// and keeps a GPU's data on the GPU.
+constexpr int64_t most_searched_updates = 8;
 
 /// Whether update number `update` along the axis goes to the place i.
 Expr lands_on(const Tensor& targets, const Indices& i, int axis, const Var& update) {
@@ -35,12 +41,49 @@ Tensor last_writers(Graph& graph, const Tensor& targets, const Shape& places, in
   return integer_table(graph, places, writers);
 }
 
+/// Applies one update after another. `targets` has, for each, the number of a row of `width` elements in x.
+Tensor scatter_in_turn(Graph& graph, const Tensor& x, const Tensor& targets, const Tensor& updates, const Extent& rows,
+                       const Extent& width, Combine combine) {
+  static const std::map<Combine, Combination> combinations{{std::nullopt, Combination::overwrite},
+                                                           {Reducer::sum, Combination::add},
+                                                           {Reducer::product, Combination::multiply},
+                                                           {Reducer::max, Combination::max},
+                                                           {Reducer::min, Combination::min}};
+  static const std::map<DType, Scattered> elements{{DType::f32, Scattered::float32},
+                                                   {DType::f64, Scattered::float64},
+                                                   {DType::i64, Scattered::int64},
+                                                   {DType::u64, Scattered::uint64}};
+  const DType type = !combine || elements.contains(x.type) ? x.type : DType::i64;
+  const bool as_bytes = !elements.contains(type);
+  const Shape arguments{rows, size_of(targets.shape), as_bytes ? width * byte_size(type) : width,
+                        static_cast<int>(as_bytes ? Scattered::bytes : elements.at(type)),
+                        static_cast<int>(combinations.at(combine))};
+  const Tensor result =
+      call_routine(graph, Routine::scatter, arguments,
+                   {convert(graph, x, type), targets, convert(graph, updates, type)}, {{type, size_of(x.shape)}})[0];
+  return convert(graph, reshape(graph, result, x.shape), x.type);
+}
+
 /// `targets` holds checked positions along the axis. `places`, which it is indexed like, broadcasts to x.
 Tensor scatter(Graph& graph, const std::string& label, const Tensor& x, const Tensor& targets, const Tensor& updates,
                const Shape& places, int axis, Combine combine) {
   require(updates.type == x.type, "the updates are {}, not {}", to_string(updates.type), to_string(x.type));
   if (is_empty(updates.shape)) return x;
   const Extent count = updates.shape[axis];
+  if (count.most() > most_searched_updates && (combine || !graph.is_constant(targets) || varies(places))) {
+    if (places != x.shape) return scatter_in_turn(graph, x, targets, updates, x.shape[0], x.shape[1], combine);
+    const Tensor elements = graph.compute(label, targets.shape, [&](const Indices& i) {
+      Expr position = index_value(0);
+      for (int a = 0; a < x.rank(); ++a) {
+        // A run whose indices do not fit the data fails later, and must not write outside it until then.
+        const Expr own = a == axis ? load(targets, i) : index_value(lookup(index_value(i[a]), x.shape[a]));
+        position = position * index_value(x.shape[a]) + own;
+      }
+      return position;
+    });
+    const Tensor values = view(graph, updates, targets.shape, [](const Indices& i) { return i; });
+    return scatter_in_turn(graph, x, elements, values, size_of(x.shape), 1, combine);
+  }
   if (combine) {
     const Tensor arrivals = graph.compute("", x.shape, [&](const Indices& i) {
       const Var update = fresh_var(count);

@@ -1,6 +1,4 @@
-// Operators that write at positions given by another tensor, which are checked as in gather.hpp. A stage can only
-// read, so each element looks for the updates that name it: the cost is elements × updates along the axis, except
-// where constant positions are merely overwritten.
+// Operators that write at positions given by another tensor, which are checked as in gather.hpp.
 #pragma once
 
 #include <optional>

@@ -46,7 +46,7 @@ void Window::pad_same(const Shape& input, bool odd_before) {
   }
 }
 
-Shape Window::positions(const Shape& input) const {
+Shape Window::positions(Graph& graph, const Shape& input) const {
   check(input);
   Shape extents;
   for (int axis = 0; axis < rank(); ++axis) {
@@ -56,8 +56,10 @@ Shape Window::positions(const Shape& input) const {
     if (ceil_mode)
       last =
           larger(ceil_div(room, strides[axis]) - 1, smaller(ceil_div(room, strides[axis]), (end - 1) / strides[axis]));
-    require(last >= 0, "the window {} is larger than the padded input {}", describe(), to_string(input));
-    extents.push_back(last + 1);
+    // The user can make a range start higher, but has no say in a count.
+    require(graph.is_counted(last) ? require_at_most(graph, -1, last) : last >= 0,
+            "the window {} is larger than the padded input {}", describe(), to_string(input));
+    extents.push_back(larger(last + 1, 0));
   }
   return extents;
 }

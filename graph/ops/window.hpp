@@ -28,7 +28,7 @@ struct Window {
   /// Pads so that each output extent is the input's divided by the stride, rounded up.
   void pad_same(const Shape& input, bool odd_before);
   /// The spatial extents of the output.
-  Shape positions(const Shape& input) const;
+  Shape positions(Graph& graph, const Shape& input) const;
   /// The input element under `tap` of the window at `output`; batch and channel are copied.
   Indices source(Indices output, const Indices& tap) const;
   /// "3x3", "3x3/2" or "3x3 dilated 2".

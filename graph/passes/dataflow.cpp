@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "graph/expr/print.hpp"
@@ -31,6 +32,32 @@ void place(Dataflow& flow, int id, std::set<int>& unplaced, const std::map<int, 
   flow.order.push_back(id);
 }
 
+/// The stages that checks and operations run or read, leaving out the operations whose results nothing needs.
+std::set<int> stages_of_operations(const Graph& graph) {
+  std::vector<Action> actions = graph.control.regions[0].checks;
+  if (!graph.control.operations.empty()) {
+    Needs needs;
+    for (const Port& port : graph.outputs()) {
+      needs.tensors.push_back(port.tensor.id);
+      add_needs(port.tensor.shape, needs);
+    }
+    for (const Action& check : actions) add_needs(graph, check, needs);
+    for (const int number : reach_of(graph, needs).operations) {
+      for (const Part& part : graph.control.operations[number].parts) {
+        actions.insert(actions.end(), part.actions.begin(), part.actions.end());
+      }
+    }
+  }
+  std::set<int> stages;
+  for (const Action& action : actions) {
+    const Control* control = std::get_if<Control>(&action);
+    for (const int id : control != nullptr ? control->inputs : std::vector{std::get<int>(action)}) {
+      if (!graph.is_constant(graph.tensor(id))) stages.insert(id);
+    }
+  }
+  return stages;
+}
+
 }  // namespace
 
 Dataflow make_dataflow(Graph graph) {
@@ -43,12 +70,14 @@ Dataflow make_dataflow(Graph graph) {
     }
     outputs.insert(graph.outputs()[i].tensor.id);
   }
-  outputs.insert(graph.checks().begin(), graph.checks().end());
+  outputs.merge(stages_of_operations(graph));
   Dataflow flow{std::move(graph)};
   for (int id = 0; id < flow.graph.size(); ++id) {
     const Stage* stage = flow.graph.stage(id);
     if (stage == nullptr || (flow.graph.is_constant(stage->tensor) && !outputs.contains(id))) continue;
     flow.stages[id] = {*stage, {{id, flow.graph.label(id)}}, outputs.contains(id)};
+    flow.stages[id].placement = flow.graph.placement(id);
+    flow.stages[id].region = flow.graph.region(id);
     flow.order.push_back(id);
   }
   settle(flow);
@@ -75,6 +104,14 @@ void settle(Dataflow& flow) {
   }
   std::erase_if(flow.stages, [&](const auto& entry) { return !needed.contains(entry.first); });
   for (const int id : std::exchange(flow.order, {})) place(flow, id, needed, producers);
+  for (const int id : std::views::reverse(flow.order)) {
+    const int region = flow.stages.at(id).region = std::max(flow.stages.at(id).region, 0);
+    for (const int used : producers.at(id)) {
+      if (!flow.stages.contains(used)) continue;
+      int& own = flow.stages.at(used).region;
+      own = own < 0 ? region : flow.graph.control.common_region(own, region);
+    }
+  }
 }
 
 std::string to_string(const Dataflow& flow) {
@@ -93,6 +130,8 @@ std::string to_string(const Dataflow& flow) {
       if (!label.empty()) notes.push_back(label);
     }
     if (stage.placement) notes.push_back("into " + to_string(stage.placement->shape));
+    if (flow.graph.home(id) != id) notes.push_back(fmt::format("stored as t{}", flow.graph.home(id)));
+    if (stage.region != 0) notes.push_back(fmt::format("in region {}", stage.region));
     if (stage.is_fragile) notes.emplace_back("fragile");
     if (stage.task_output != id) notes.push_back(fmt::format("in the task of t{}", stage.task_output));
     text += fmt::format("\n# {}\n{}", notes.empty() ? "unlabelled" : fmt::to_string(fmt::join(notes, "; ")),

@@ -29,7 +29,8 @@ struct LiveStage : Stage {
   bool is_output = false;
   int position = 0;                    ///< Its place in Dataflow::order. An id says nothing about when a stage runs.
   bool is_fragile = false;             ///< Whether its sum is fragile, once find_fragile_sums has run.
-  std::optional<Placement> placement;  ///< Of an output that is appended to a state.
+  std::optional<Placement> placement;  ///< Of an output that is appended to a state, or to a loop's results.
+  int region = -1;                     ///< A stage that a pass adds gets that of its readers.
   int task_output = tensor.id;         ///< The last stage of its task. Each stage is a task until group_stages has run.
 };
 

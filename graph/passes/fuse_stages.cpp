@@ -26,6 +26,7 @@ std::map<int, int> find_anchors(const Dataflow& flow, const Users& users) {
     for (const int used : loaded_tensors(stage.body)) {
       const auto producer = flow.stages.find(used);
       if (producer == flow.stages.end() || producer->second.is_output || anchors[used] == no_anchor) continue;
+      if (producer->second.region != stage.region) continue;
       if (capacity_of(producer->second.tensor.shape) != capacity_of(stage.tensor.shape)) continue;
       // The last of several readers may yet be the only one, once the others are inlined into it.
       const std::set<int>& readers = users.at(used);
@@ -84,6 +85,7 @@ void fuse_stages(Dataflow& flow) {
     if (producer.is_output || users[id].size() != 1) continue;
     const int user_id = *users[id].begin();
     LiveStage& user = flow.stages.at(user_id);
+    if (user.region != producer.region) continue;
     const bool free_to_join = anchors[user_id] == no_anchor && !has_reduction(user.body);
     if (anchors[id] != no_anchor && anchors[id] != anchors[user_id] && !free_to_join) continue;
     std::vector<Expr> loads = find_all(user.body, Op::load);

@@ -54,7 +54,8 @@ class Grouping {
       LiveStage& stage = flow_.stages.at(id);
       std::set<int> roots;
       for (const int user : users_[id]) roots.insert(flow_.stages.at(user).task_output);
-      const bool joins = !stage.is_output && roots.size() == 1 && join(stage, groups_[*roots.begin()]);
+      const bool joins = !stage.is_output && roots.size() == 1 &&
+                         flow_.stages.at(*roots.begin()).region == stage.region && join(stage, groups_[*roots.begin()]);
       stage.task_output = joins ? *roots.begin() : id;
       Group& group = groups_[stage.task_output];
       if (!joins && !of(stage).reuses_data) group.normalised = &stage;

@@ -69,7 +69,11 @@ void merge_equal_stages(Dataflow& flow) {
     drop_repeats(stage);
     const Expr body = vars.canonical(stage);
     auto [equal, end] = known.equal_range(body);
-    while (equal != end && equal->second.shape != stage.tensor.shape) ++equal;
+    const auto can_stand_in = [&](const Tensor& other) {
+      return other.shape == stage.tensor.shape &&
+             flow.graph.control.encloses(flow.stages.at(other.id).region, stage.region);
+    };
+    while (equal != end && !can_stand_in(equal->second)) ++equal;
     if (equal == end) equal = known.emplace(body, stage.tensor);
     if (equal->second.id != id || stage.tensor.shape != before) replacements[id] = equal->second;
   }

@@ -7,7 +7,9 @@
 #include <unordered_map>
 
 #include "graph/base/error.hpp"
+#include "graph/base/limits.hpp"
 #include "graph/expr/rewrite.hpp"
+#include "graph/passes/order_steps.hpp"
 #include "graph/passes/passes.hpp"
 
 namespace nt {
@@ -16,6 +18,7 @@ namespace {
 constexpr auto pass_list = std::to_array<Pass>({
     {"absorb_views", absorb_views},
     {"grow_state_in_place", grow_state_in_place},
+    {"bypass_copies", bypass_copies},
     {"recognise_gelu", recognise_gelu},
     {"keep_weights_narrow", keep_weights_narrow},
     {.name = "choose_signs", .run = choose_signs, .needs_target = true},
@@ -55,7 +58,8 @@ Task cut_task(const Dataflow& flow, const std::vector<int>& group, Call& call) {
     return stage.placement || varies(stage.tensor.shape) || depends_on_sizes(stage.body);
   };
   if (std::ranges::any_of(group, has_sizes)) {
-    const Tensor sizes{static_cast<int>(local.size()), DType::i64, {flow.graph.dimensions.size()}};
+    const Tensor sizes{
+        static_cast<int>(local.size()), DType::i64, {flow.graph.dimensions.size() + flow.graph.control.sizes.size()}};
     local[sizes_id] = sizes.id;
     task.inputs.push_back({sizes, false, true});
     call.inputs.push_back(sizes_id);
@@ -127,8 +131,34 @@ Task at_sizes_with_work(const Task& general, std::vector<int64_t> sizes) {
                   general.name));
 }
 
+/// How often a region runs when all dimensions and counted sizes have these values. It is 1 at least.
+int64_t typical_repeats(const ControlFlow& control, int region, const std::vector<int64_t>& sizes) {
+  int64_t repeats = 1;
+  for (; region != 0; region = control.regions[region].parent) {
+    const int64_t own =
+        control.regions[region].repeats.with([&](const Dimension& size) { return Extent(sizes[size.slot]); });
+    repeats = std::min(repeats * std::clamp<int64_t>(own, 1, most_steps), most_steps);
+  }
+  return repeats;
+}
+
+/// " at batch=1, sequence=8". A counted size is left out if no other changes its typical value.
+std::string describe_sizes(const Graph& graph, const Task& task) {
+  std::string text;
+  for (const Dimension& dimension : dimensions_of(task)) {
+    const int64_t counted = dimension.slot - std::ssize(graph.dimensions);
+    if (counted >= 0 && !graph.control.sizes[counted].typical.varies()) continue;
+    text += fmt::format("{}{}={}", text.empty() ? " at " : ", ", dimension.name, dimension.typical);
+  }
+  return text;
+}
+
 /// Repeats the calls for each typical size, with a kernel of its own wherever the size changes the task.
-void add_variants(Partition& result, const std::vector<std::vector<int64_t>>& typical_sizes) {
+void add_variants(Partition& result, const Dataflow& flow) {
+  const Graph& graph = flow.graph;
+  std::vector<std::vector<int64_t>> typical_sizes = graph.typical_sizes;
+  typical_sizes.resize(std::max<size_t>(typical_sizes.size(), 1));
+  for (std::vector<int64_t>& sizes : typical_sizes) sizes = graph.with_counted_sizes(sizes);
   const std::vector<WeightedTask> general = std::exchange(result.kernels, {});
   const std::vector<Call> calls = std::exchange(result.calls, {});
   std::vector<std::vector<int>> numbers(general.size());
@@ -136,22 +166,26 @@ void add_variants(Partition& result, const std::vector<std::vector<int64_t>>& ty
     std::map<std::string, int> by_sizes;
     for (int variant = 0; variant < std::ssize(typical_sizes); ++variant) {
       Task task = at_sizes_with_work(general[k].task, typical_sizes[variant]);
-      std::string sizes;
-      for (const Dimension& dimension : dimensions_of(task)) {
-        sizes += fmt::format("{}{}={}", sizes.empty() ? " at " : ", ", dimension.name, dimension.typical);
-      }
+      const std::string sizes = describe_sizes(graph, task);
       task.name += sizes;
       const auto [entry, added] = by_sizes.emplace(sizes, result.kernels.size());
-      if (added) result.kernels.push_back({task, task_key(task), general[k].weight, {}, 1, general[k].key});
+      if (added) result.kernels.push_back({task, task_key(task), 0, {}, 1, general[k].key});
       result.kernels[entry->second].variants.push_back(variant);
       numbers[k].push_back(entry->second);
     }
   }
   for (int variant = 0; variant < std::ssize(typical_sizes); ++variant) {
-    for (const Call& call : calls)
-      result.calls.push_back({numbers[call.kernel][variant], call.inputs, call.output, variant});
+    for (const Call& call : calls) {
+      const int64_t repeats =
+          typical_repeats(graph.control, flow.stages.at(call.output).region, typical_sizes[variant]);
+      result.calls.push_back({numbers[call.kernel][variant], call.inputs, call.output, variant, repeats});
+      result.kernels[result.calls.back().kernel].weight += repeats;
+    }
   }
+  for (WeightedTask& kernel : result.kernels) kernel.weight = ceil_div(kernel.weight, std::ssize(kernel.variants));
   share_out_interest(result, typical_sizes.size());
+  if (!graph.typical_sizes.empty()) return;
+  for (WeightedTask& kernel : result.kernels) kernel = {kernel.task, kernel.key, kernel.weight};
 }
 
 /// Fills in the tasks, and moves the first kernel of each key to the front, where its number is its task's.
@@ -193,12 +227,15 @@ Partition partition(Dataflow prepared, const TargetFacts& target) {
   for (const Pass& pass : passes().subspan(prepared_passes)) run_pass(pass, prepared);
 
   Partition result;
-  std::map<int, std::vector<int>> groups;
+  TaskGroups groups;
+  for (const int id : prepared.order) groups[prepared.stages.at(id).task_output].push_back(id);
   std::unordered_map<std::string, int> by_definition;
-  for (const int id : prepared.order) {
-    const int last = prepared.stages.at(id).task_output;
-    groups[last].push_back(id);
-    if (id != last) continue;
+  for (Action& step : order_steps(prepared, groups)) {
+    if (Control* control = std::get_if<Control>(&step)) {
+      result.controls.emplace(result.calls.size() + result.controls.size(), std::move(*control));
+      continue;
+    }
+    const int id = std::get<int>(step);
     Call& call = result.calls.emplace_back();
     const auto [entry, added] =
         by_definition.emplace(serialize(cut_task(prepared, groups[id], call)), result.kernels.size());
@@ -211,7 +248,7 @@ Partition partition(Dataflow prepared, const TargetFacts& target) {
     call.kernel = entry->second;
     ++result.kernels[call.kernel].weight;
   }
-  if (!prepared.graph.typical_sizes.empty()) add_variants(result, prepared.graph.typical_sizes);
+  if (!prepared.graph.typical_sizes.empty() || !prepared.graph.control.sizes.empty()) add_variants(result, prepared);
   merge_by_key(result);
   result.graph = std::move(prepared.graph);
   return result;

@@ -24,7 +24,8 @@ struct Call {
   int kernel = 0;
   std::vector<int> inputs;
   int output = 0;
-  int variant = 0;  ///< The number of the typical size whose runs it is part of.
+  int variant = 0;      ///< The number of the typical size whose runs it is part of.
+  int64_t repeats = 1;  ///< How often it typically runs there. A call in either arm of a branch counts as running.
 };
 
 /// Among a call's inputs, stands for the values of the dimensions.
@@ -41,6 +42,8 @@ struct Partition {
   /// parameters. Such a kernel has that task's key, and so its schedule. These weights add up to the same number.
   std::vector<WeightedTask> kernels;
   std::vector<Call> calls;  ///< In running order, for one typical size after another.
+  /// The steps that are no calls, by their places among one typical size's steps. The calls take the other places.
+  std::map<int, Control> controls;
 };
 
 /// Runs the passes that come before the first one that needs a target. Importing a model does this much.

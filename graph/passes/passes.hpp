@@ -16,6 +16,10 @@ void absorb_views(Dataflow& flow);
 ///     t = concat(past, x);  y = f(t)    becomes    cache[past + i] = x[i];  y = f(cache)
 void grow_state_in_place(Dataflow& flow);
 
+/// Lets a routine read an input of the model, or another operation's result, where it lies.
+///     t[i] = x[i / 4, i % 4];  y = scatter(t, ...)    becomes    y = scatter(x, ...)
+void bypass_copies(Dataflow& flow);
+
 /// Rewrites GELU, exact or in its tanh form, from any spelling into one.
 void recognise_gelu(Dataflow& flow);
 

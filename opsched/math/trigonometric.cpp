@@ -16,18 +16,34 @@ constexpr std::array<int32_t, 44> inverse_turn{
     0x35f52eb, 0x2d1213a, 0x19c7026, 0x2d17df9, 0x013991d, 0x18e60d4, 0x339f49c, 0x2117e2e, 0x3df9283,
     0x2c7fe25, 0x3ffde05, 0x2603fbc, 0x2f118b5, 0x2829b47, 0x36d367e, 0x33c9f2c, 0x09b74f4, 0x18fd9a7,
     0x25fea2d, 0x1d49eeb, 0x07ebe5f, 0x05ecf41, 0x339f78a, 0x14a4ba9, 0x2bfb5fb, 0x047e357};
-constexpr int float32_digits = 8;
 
-/// x / 2π without its whole turns, in float64, for any x.
-Wide fraction_of_turn(const Expr& x) {
-  const bool single = x.type() == DType::f32;
-  std::vector<Expr> parts{cast(DType::f64, x)};
-  if (!single) {
-    const Expr head = bitcast(DType::f64, bits_of(x) & -(int64_t{1} << digit_bits));
-    parts = {head, x - head};
-  }
+/// The fraction of x / 2π in float64, for a float32. A large x makes whole turns with the first digits, which are
+/// skipped. Its products with the next two are exact, and the rest are small enough to be rounded.
+Wide float32_fraction(const Expr& x) {
+  constexpr int mantissa_bits = 23, most_skipped = 4;
+  const auto digit = [](int i) { return std::ldexp(inverse_turn[i], -digit_bits * (i + 1)); };
+  const Expr wide = cast(DType::f64, x);
+  const auto times = [&](const auto& factor_after) {
+    Expr factor = constant_like(wide, factor_after(most_skipped));
+    for (int skipped = most_skipped; skipped-- > 0;) {
+      factor = select(below(abs(wide), std::ldexp(1.0, mantissa_bits + digit_bits * (skipped + 1))),
+                      factor_after(skipped), factor);
+    }
+    return wide * factor;
+  };
+  const Expr first = times(digit), second = times([&](int i) { return digit(i + 1); });
+  const Expr rest = times([&](int i) { return digit(i + 2) + (digit(i + 3) + digit(i + 4)); });
+  const Wide sum = exact_sum(first - round(first), second - round(second));
+  const Wide all = exact_sum(sum.high, rest);
+  return {all.high, all.low + sum.low};
+}
+
+/// x / 2π without its whole turns, for any float64.
+Wide float64_fraction(const Expr& x) {
+  const Expr head = bitcast(DType::f64, bits_of(x) & -(int64_t{1} << digit_bits));
+  const std::array parts{head, x - head};
   Wide sum{real_constant(DType::f64, 0), real_constant(DType::f64, 0)};
-  for (int i = 0; i < (single ? float32_digits : inverse_turn.size()); ++i) {
+  for (int i = 0; i < inverse_turn.size(); ++i) {
     // The last digits would underflow, so x takes a share of their scale.
     const int share = i < 20 ? 0 : 512;
     const double digit = std::ldexp(inverse_turn[i], share - digit_bits * (i + 1));
@@ -42,7 +58,7 @@ Wide fraction_of_turn(const Expr& x) {
 
 /// sin(x + quarters × π/2).
 Expr shifted_sine(const Expr& x, int quarters) {
-  const Wide turn = fraction_of_turn(x);
+  const Wide turn = x.type() == DType::f32 ? float32_fraction(x) : float64_fraction(x);
   const Expr nearest = round(turn.high * 4);
   const Expr r = cast(x.type(), (fma(nearest, -0.25, turn.high) + turn.low) * (2 * std::numbers::pi));
   std::vector<double> sine{1};

@@ -1,4 +1,5 @@
 // Running a model file on the caller's arrays, in place.
+#include <algorithm>
 #include <deque>
 
 #include "api/loaded_model.hpp"
@@ -7,8 +8,8 @@
 namespace nt::python {
 namespace {
 
-/// `allocate` is given the outputs' shapes, and gives the arrays to write them into.
-void run_model(LoadedModel& model, const nb::dict& inputs, const nb::callable& allocate) {
+/// `allocate` is given the outputs' shapes, and gives the arrays to write them into. Gives the results' shapes.
+std::vector<std::vector<int64_t>> run_model(LoadedModel& model, const nb::dict& inputs, const nb::callable& allocate) {
   std::deque<HostArray> arrays;  // The views point into these.
   std::map<std::string, nettune_tensor> given;
   for (const auto& [key, value] : inputs) {
@@ -23,7 +24,7 @@ void run_model(LoadedModel& model, const nb::dict& inputs, const nb::callable& a
     }
   };
   // Taking the GIL back may mean waiting for other threads, which fixed shapes have no need of.
-  const bool is_fixed = model.dimensions.empty();
+  const bool is_fixed = std::ranges::all_of(model.outputs, [](const nettune::Port& port) { return port.axes.empty(); });
   if (is_fixed) {
     std::vector<std::vector<int64_t>> shapes;
     for (const nettune::Port& port : model.outputs) shapes.push_back(port.shape);
@@ -32,7 +33,7 @@ void run_model(LoadedModel& model, const nb::dict& inputs, const nb::callable& a
   with_public_errors([&] { model.adopt(); });  // The GIL keeps other threads out of it.
   try {
     const nb::gil_scoped_release released;
-    model.run(given, [&](const std::vector<std::vector<int64_t>>& shapes) {
+    return model.run(given, [&](const std::vector<std::vector<int64_t>>& shapes) {
       if (!is_fixed) {
         const nb::gil_scoped_acquire held;
         take_outputs(shapes);

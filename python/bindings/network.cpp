@@ -21,6 +21,11 @@ void bind_options(nb::module_& module) {
                               nb::handle function) { options.operators[{domain, name}] = to_operator(function); })
       .def("set_dim", set_entry<&ImportOptions::dims, parse_sizes>)
       .def("set_typical", set_entry<&ImportOptions::typical, parse_extents>)
+      .def("set_value",
+           [](ImportOptions& options, const std::string& name, nb::handle value) {
+             options.values[name] = read_array(value, "the value of \"" + name + "\"", true).tensor;
+           })
+      .def_rw("max_count", &ImportOptions::max_count)
       .def_rw("state", &ImportOptions::state)
       .def_rw("output_names", &ImportOptions::output_names);
   nb::class_<CompileOptions>(module, "CompileOptions")

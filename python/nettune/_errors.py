@@ -28,10 +28,10 @@ _SETTINGS = re.compile(r"(?: --(?:dim|shape|typical|state) (?:'[^']*=[^']+'|[^\s
 _SETTING = re.compile(r"(?:^|(?<=\s))--(dim|shape|typical|state) ([^\s'=]+)=([^\s']*[^\s':,])")
 _EXAMPLES = re.compile(r"such as (\d+\.\.\d+) or ([\d,]+\d)")
 _ENTRY = re.compile(r"(?:^|(?<=\s))--(dim|shape|typical) (?!or |and |gives)([^\s=:]+)(?=:|$| gives)", re.MULTILINE)
-_KEYWORDS = {"dim": "dims", "shape": "shapes", "output-name": "output_names", "worker": "workers"}
+_KEYWORDS = {"dim": "dims", "shape": "shapes", "output-name": "output_names", "worker": "workers", "value": "values"}
 _FLAG = re.compile(
     r"(?:^|(?<=\s))--(dim|shape|typical|state|output-name|worker|signature|strict|threads|target|precision|timeout"
-    r"|time|trials|(?:task-)?early-stop)(?![\w-])(?: (\d+)(?![\w=]))?"
+    r"|time|trials|value|max-count|(?:task-)?early-stop)(?![\w-])(?: (\d+)(?![\w=]))?"
 )
 
 

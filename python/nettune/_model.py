@@ -1,5 +1,6 @@
 """Loading and running model files."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -111,7 +112,8 @@ class Model:
         Args:
             inputs: NumPy or DLPack arrays, by name. Their shapes give the dimensions their values. One that is
                 contiguous and of the right type is read in place. Another type is converted where that is safe.
-            out: Arrays to write some outputs into, which are then returned in place of new ones.
+            out: Arrays to write some outputs into, which are then returned in place of new ones. Where an
+                output's size depends on data, its array has the largest shape, and a view of its start is returned.
 
         Raises:
             InputError: A name, shape or type is wrong, the state is full, or an index in the data is out of range.
@@ -125,12 +127,23 @@ class Model:
                 raise InputError(f'the model has no output "{name}"\n  its outputs: {list(self._types)}')
         results: dict[str, NDArray[Any]] = {}
 
+        rooms: list[list[int]] = []
+
         def allocate(shapes: list[list[int]]) -> list[object]:
+            rooms.extend(shapes)
             for (name, dtype), shape in zip(self._types.items(), shapes, strict=True):
                 results[name] = out[name] if name in out else np.empty(shape, dtype)
             return [_shared(result) for result in results.values()]
 
-        self._native.run({name: readable(value) for name, value in inputs.items()}, allocate)
+        shapes = self._native.run({name: readable(value) for name, value in inputs.items()}, allocate)
+        for (name, result), room, shape in zip(results.items(), rooms, shapes, strict=True):
+            if shape != room:
+                found = (
+                    (result if hasattr(result, "reshape") else np.from_dlpack(result))
+                    .reshape(-1)[: math.prod(shape)]
+                    .reshape(shape)
+                )
+                results[name] = found if name in out else found.copy()
         return results
 
     def reset(self) -> None:

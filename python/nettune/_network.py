@@ -6,10 +6,12 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Literal, Protocol, Self
 
+from numpy.typing import ArrayLike
+
 from . import _core
 from ._errors import InputError, TuningWarning, in_python_terms
 from ._expressions import Tensor, native_tensors
-from ._model import Port, describe_ports
+from ._model import Port, describe_ports, readable
 from ._operators import Operators
 from ._options import PathLike, Paths, Sizes, compile_options, fill, shape_text, sizes_text, text_list
 from ._tasks import TaskTable
@@ -81,6 +83,8 @@ def import_model(
     dims: Mapping[str, Sizes] | None = None,
     typical: Mapping[str, int | Sequence[int]] | None = None,
     state: Mapping[str, str] | None = None,
+    values: Mapping[str, ArrayLike] | None = None,
+    max_count: int | None = None,
     output_names: str | Sequence[str] = (),
     signature: str | None = None,
 ) -> Network:
@@ -96,6 +100,8 @@ def import_model(
         typical: The sizes to tune for, by dimension. By default they are a few, spread over the range.
         state: Inputs that the model keeps from run to run, each with the output that gives its next value. Both names
             may hold a `*`, which stands for the same text.
+        values: Inputs that always have these values, and so are no inputs. One number fills the input's shape.
+        max_count: The capacity of a size that depends on data, where nothing in the model bounds it.
         output_names: Tensors to use in place of the model's own outputs.
         signature: Of a SavedModel; by default "serving_default".
 
@@ -105,7 +111,11 @@ def import_model(
     if isinstance(state, str):
         raise InputError(f'state={state!r} has the wrong type; give a dict, such as {{"past.*": "present.*"}}')
     options = _core.ImportOptions()
-    fill(options, state=dict(state or {}), output_names=text_list(output_names), signature=signature)
+    fill(
+        options, state=dict(state or {}), output_names=text_list(output_names), signature=signature, max_count=max_count
+    )
+    for name, value in dict(values or {}).items():
+        options.set_value(name, readable(value))
     for name, shape in dict(shapes or {}).items():
         options.set_shape(name, f'the shape of "{name}"', shape_text(f'shapes["{name}"]', shape))
     for name, sizes in dict(dims or {}).items():

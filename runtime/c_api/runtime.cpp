@@ -72,6 +72,16 @@ std::span<const nettune_tensor> tensors(const nettune_tensor* first, size_t coun
   return {first, count};
 }
 
+void require_output(const Context& context, size_t index) {
+  if (index < context.model().manifest().outputs.size()) return;
+  throw Error(NETTUNE_INVALID_ARGUMENT, "the model has no output of that index");
+}
+
+void copy_shape(const std::vector<int64_t>& extents, int64_t* shape) {
+  if (!shape && !extents.empty()) throw Error(NETTUNE_INVALID_ARGUMENT, "the place for the shape is null");
+  std::ranges::copy(extents, shape);
+}
+
 }  // namespace
 
 const char* nettune_version() { return version(); }
@@ -154,12 +164,15 @@ void nettune_context_free(nettune_context* context) { delete context; }
 nettune_status nettune_context_output_shape(nettune_context* context, const nettune_tensor* inputs, size_t input_count,
                                             size_t index, int64_t* shape) {
   return guarded([&] {
-    if (index >= held(context).model().manifest().outputs.size()) {
-      throw Error(NETTUNE_INVALID_ARGUMENT, "the model has no output of that index");
-    }
-    const std::vector<int64_t>& extents = held(context).sizes_for(tensors(inputs, input_count)).output(index);
-    if (!shape && !extents.empty()) throw Error(NETTUNE_INVALID_ARGUMENT, "the place for the shape is null");
-    std::ranges::copy(extents, shape);
+    require_output(held(context), index);
+    copy_shape(held(context).sizes_for(tensors(inputs, input_count)).output(index), shape);
+  });
+}
+
+nettune_status nettune_context_result_shape(nettune_context* context, size_t index, int64_t* shape) {
+  return guarded([&] {
+    require_output(held(context), index);
+    copy_shape(held(context).result_shape(index), shape);
   });
 }
 

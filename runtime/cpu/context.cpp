@@ -40,6 +40,7 @@ CpuContext::CpuContext(const Model& model, ThreadPool& pool) : model_(model), ma
 CpuContext::Program CpuContext::prepare(std::span<const Step> steps) const {
   Program program{steps};
   for (const Step& step : steps) {
+    program.first_operands.push_back(program.operands.size());
     for (const Location& location : step.operands) {
       void* address = nullptr;
       if (location.space == Location::Space::arena) {
@@ -51,10 +52,6 @@ CpuContext::Program CpuContext::prepare(std::span<const Step> steps) const {
       }
       program.operands.push_back(address);
     }
-    if (!manifest_.tasks[step.task].kernel.phase_counts.empty() &&
-        std::ranges::count(program.counted_tasks, step.task) == 0) {
-      program.counted_tasks.push_back(step.task);
-    }
   }
   return program;
 }
@@ -65,18 +62,38 @@ void* CpuContext::locate(const Location& location, const Sizes& sizes) const {
     case Location::Space::output: return outputs_[location.position].data;
     case Location::Space::state: return states_[location.position].current.data();
     case Location::Space::next_state: return states_[location.position].next.data();
-    default: return const_cast<int64_t*>(sizes.values().data());
+    default: return const_cast<int64_t*>(sizes.all().data());
   }
 }
 
-void CpuContext::count_items(const Program& program, const Sizes& sizes) {
-  for (const int task : program.counted_tasks) {
-    const KernelInfo& info = manifest_.tasks[task].kernel;
-    for (size_t phase = 0; phase < info.phase_counts.size(); ++phase) {
-      kernels_[task][phase].items =
-          std::clamp<int64_t>(info.phase_counts[phase].evaluate(sizes.values()), 0, info.phase_items[phase]);
-    }
+void CpuContext::count_items(int task, const Sizes& sizes) {
+  const KernelInfo& info = manifest_.tasks[task].kernel;
+  for (size_t phase = 0; phase < info.phase_counts.size(); ++phase) {
+    kernels_[task][phase].items =
+        std::clamp<int64_t>(info.phase_counts[phase].evaluate(sizes.all()), 0, info.phase_items[phase]);
   }
+}
+
+std::optional<size_t> CpuContext::run_steps(Program& program, Sizes& sizes, std::span<double> step_ms) {
+  using Clock = std::chrono::steady_clock;
+  for (const auto& [operand, location] : program.bindings) program.operands[operand] = locate(location, sizes);
+  for (size_t place = 0; place < program.steps.size();) {
+    const Step& step = program.steps[place];
+    void* const* operands = program.operands.data() + program.first_operands[place];
+    const size_t number = &step - manifest_.steps.data();
+    const bool timed = number < step_ms.size();
+    const Clock::time_point start = timed ? Clock::now() : Clock::time_point{};
+    if (step.control) {
+      place = controller_.run(*step.control, place, operands, sizes);
+    } else {
+      count_items(step.task, sizes);
+      if (pool_.run(kernels_[step.task], operands, memory_.data() + step.workspace, scratch_) != kernel_ok)
+        return number;
+      ++place;
+    }
+    if (timed) step_ms[number] += std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+  }
+  return std::nullopt;
 }
 
 void CpuContext::zero_state(const Sizes& sizes) {
@@ -93,10 +110,10 @@ void CpuContext::zero_state(const Sizes& sizes) {
 }
 
 std::optional<size_t> CpuContext::run(std::span<const nettune_tensor> inputs, std::span<const nettune_tensor> outputs,
-                                      const Sizes& sizes, std::span<double> step_ms) {
-  using Clock = std::chrono::steady_clock;
-  const auto place = [](Port& port, const PortInfo& info, const nettune_tensor& tensor) {
-    const bool staged = port.staging.data() && footprint(extents_of(tensor), info).pieces > 1;
+                                      Sizes& sizes, std::span<double> step_ms) {
+  const auto place = [&](Port& port, const PortInfo& info, const nettune_tensor& tensor) {
+    const bool staged =
+        port.staging.data() && (footprint(extents_of(tensor), info).pieces > 1 || manifest_.is_counted(info));
     port.data = staged ? port.staging.data() : tensor.data;
     return staged;
   };
@@ -107,24 +124,12 @@ std::optional<size_t> CpuContext::run(std::span<const nettune_tensor> inputs, st
       copy_elements(extents, inputs[i].data, extents, inputs_[i].data, port.shape, port.type.bytes);
   }
   for (size_t i = 0; i < outputs.size(); ++i) place(outputs_[i], manifest_.outputs[i], outputs[i]);
-  Program& program = programs_[sizes.variant()];
-  for (const auto& [operand, location] : program.bindings) program.operands[operand] = locate(location, sizes);
-  count_items(program, sizes);
-
-  void* const* operands = program.operands.data();
-  for (const Step& step : program.steps) {
-    const size_t number = &step - manifest_.steps.data();
-    const bool timed = number < step_ms.size();
-    const Clock::time_point start = timed ? Clock::now() : Clock::time_point{};
-    if (pool_.run(kernels_[step.task], operands, memory_.data() + step.workspace, scratch_) != kernel_ok) return number;
-    if (timed) step_ms[number] = std::chrono::duration<double, std::milli>(Clock::now() - start).count();
-    operands += step.operands.size();
-  }
-
+  if (const std::optional<size_t> failed = run_steps(programs_[sizes.variant()], sizes, step_ms)) return failed;
+  sizes.finish();
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (outputs_[i].data == outputs[i].data) continue;
     const PortInfo& port = manifest_.outputs[i];
-    copy_elements(sizes.output(i), outputs_[i].data, port.shape, outputs[i].data, sizes.output(i), port.type.bytes);
+    copy_elements(sizes.result(i), outputs_[i].data, port.shape, outputs[i].data, sizes.result(i), port.type.bytes);
   }
   return std::nullopt;
 }

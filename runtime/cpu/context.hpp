@@ -1,6 +1,7 @@
 // The memory with which one caller runs a CPU model, and the loop over its steps.
 #pragma once
 
+#include "runtime/control.hpp"
 #include "runtime/cpu/thread_pool.hpp"
 #include "runtime/model.hpp"
 #include "runtime/sizes.hpp"
@@ -16,7 +17,7 @@ class CpuContext {
   void zero_state(const Sizes& sizes);
   /// The tensors have been checked. Gives the step that met an index out of range, if one did.
   std::optional<size_t> run(std::span<const nettune_tensor> inputs, std::span<const nettune_tensor> outputs,
-                            const Sizes& sizes, std::span<double> step_ms);
+                            Sizes& sizes, std::span<double> step_ms);
   /// Makes what the run wrote the state that the next one reads.
   void carry_state(const Sizes& sizes);
   /// From now on it uses the memory that holds the other's state.
@@ -33,7 +34,7 @@ class CpuContext {
     std::span<const Step> steps;
     std::vector<void*> operands;  ///< Of all its steps, end to end.
     std::vector<Binding> bindings;
-    std::vector<int> counted_tasks;  ///< Those whose numbers of items depend on the sizes.
+    std::vector<size_t> first_operands;  ///< By step.
   };
   struct Port {
     Pages staging;         ///< Holds the tensor when a run's layout has gaps.
@@ -45,7 +46,8 @@ class CpuContext {
 
   Program prepare(std::span<const Step> steps) const;
   void* locate(const Location& location, const Sizes& sizes) const;
-  void count_items(const Program& program, const Sizes& sizes);
+  std::optional<size_t> run_steps(Program& program, Sizes& sizes, std::span<double> step_ms);
+  void count_items(int task, const Sizes& sizes);
 
   const Model& model_;
   const Manifest& manifest_;
@@ -56,6 +58,7 @@ class CpuContext {
   std::vector<State> states_;
   std::vector<LoadedKernel> kernels_;  ///< By task, with the numbers of items of the latest run.
   std::vector<Program> programs_;
+  Controller controller_;
 };
 
 }  // namespace nt::runtime

@@ -1,6 +1,7 @@
 #include "runtime/format/manifest.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "runtime/error.hpp"
 #include "runtime/format/kernel_json.hpp"
@@ -15,6 +16,8 @@ constexpr SpaceName space_names[] = {{Location::Space::input, "input"},         
                                      {Location::Space::weights, "weights"},      {Location::Space::arena, "arena"},
                                      {Location::Space::sizes, "sizes"},          {Location::Space::state, "state"},
                                      {Location::Space::next_state, "next_state"}};
+/// In the order of ControlInfo::Kind. A routine, which is the last kind, goes by its own name.
+constexpr std::array<std::string_view, 4> control_names{"count", "assign", "require", "jump_unless"};
 /// Keeps sums and per-thread multiples of sizes from overflowing.
 constexpr int64_t max_bytes = int64_t{1} << 46;
 
@@ -26,11 +29,18 @@ bool fits(int64_t offset, int64_t bytes, int64_t size) {
   return offset >= 0 && offset % buffer_alignment == 0 && bytes >= 0 && offset <= size && bytes <= size - offset;
 }
 
+int64_t size_count(const Manifest& manifest) { return std::ssize(manifest.dimensions) + std::ssize(manifest.counts); }
+
+bool uses_from(const Formula& formula, int64_t first) {
+  if (formula.op == Formula::Op::dimension) return formula.value >= first;
+  return std::ranges::any_of(formula.operands, [&](const Formula& operand) { return uses_from(operand, first); });
+}
+
 bool is_valid(const Location& location, const Manifest& manifest, int64_t weight_bytes) {
   if (location.space == Location::Space::weights) return fits(location.position, location.bytes, weight_bytes);
   if (location.space == Location::Space::arena) return fits(location.position, location.bytes, manifest.arena_bytes);
   if (location.space == Location::Space::sizes) {
-    return location.position == 0 && fits(0, location.bytes, 8 * std::ssize(manifest.dimensions));
+    return location.position == 0 && fits(0, location.bytes, 8 * size_count(manifest));
   }
   if (location.space == Location::Space::state || location.space == Location::Space::next_state) {
     if (location.position < 0 || location.position >= std::ssize(manifest.states)) return false;
@@ -51,7 +61,7 @@ bool is_writable(const Location& location, const Manifest& manifest) {
 
 void validate_formula(const Formula& formula, const Manifest& manifest) {
   if (formula.op == Formula::Op::dimension) {
-    require(formula.value >= 0 && formula.value < std::ssize(manifest.dimensions), "a formula names no dimension");
+    require(formula.value >= 0 && formula.value < size_count(manifest), "a formula names no dimension");
   }
   if (formula.op == Formula::Op::divide && formula.operands[1].op == Formula::Op::constant) {
     require(formula.operands[1].value > 0, "a formula divides by a number that is not positive");
@@ -81,6 +91,10 @@ void validate_dimensions(const Manifest& manifest) {
         std::ranges::any_of(manifest.inputs, gives) || std::ranges::any_of(manifest.states, gives, &StateInfo::input),
         "no input or state gives dimension \"" + dimension.name + "\"");
   }
+  for (const CountInfo& count : manifest.counts) {
+    require(fits(0, count.least, count.most) && count.most <= max_bytes,
+            "count \"" + count.name + "\" has an invalid range");
+  }
   for (const Requirement& requirement : manifest.requirements) {
     validate_formula(requirement.left, manifest);
     validate_formula(requirement.right, manifest);
@@ -108,8 +122,36 @@ void validate_variants(const Manifest& manifest) {
   require(manifest.variants.empty() || steps == std::ssize(manifest.steps), "the variants do not add up to the steps");
 }
 
+void validate_control(const Step& step, size_t steps, const Manifest& manifest) {
+  using Kind = ControlInfo::Kind;
+  const ControlInfo& control = *step.control;
+  const std::map<Kind, size_t> values{{Kind::count, 0},
+                                      {Kind::assign, control.slots.size()},
+                                      {Kind::require, 2},
+                                      {Kind::jump_unless, 1},
+                                      {Kind::routine, facts_of(control.routine).arguments}};
+  require(control.values.size() == values.at(control.kind) && control.slots.size() <= manifest.counts.size() &&
+              (control.kind != Kind::count || control.slots.size() == 1) &&
+              step.operands.size() == control.input_count() + control.output_count(),
+          "a control has the wrong number of operands");
+  for (const Formula& value : control.values) validate_formula(value, manifest);
+  for (const int slot : control.slots) {
+    require(slot >= std::ssize(manifest.dimensions) && slot < size_count(manifest), "a control names no count");
+  }
+  require(control.target >= 0 && control.target <= steps, "a jump leaves its list of steps");
+  for (size_t i = 0; i < step.operands.size(); ++i) {
+    const Location& operand = step.operands[i];
+    require(operand.space == Location::Space::arena || i < control.input_count(), "a control writes outside the arena");
+    require(control.kind != Kind::count || operand.bytes == 8, "a count is no int64");
+  }
+}
+
 void validate(const Manifest& manifest, int64_t weight_bytes) {
   for (const PortInfo& port : manifest.inputs) validate_port(port, manifest);
+  require(std::ranges::none_of(manifest.inputs, [&](const PortInfo& port) { return manifest.is_counted(port); }) &&
+              std::ranges::none_of(manifest.states,
+                                   [&](const StateInfo& state) { return manifest.is_counted(state.input); }),
+          "an input's shape depends on a count");
   for (const PortInfo& port : manifest.outputs) validate_port(port, manifest);
   for (const StateInfo& state : manifest.states) validate_state(state, manifest);
   validate_dimensions(manifest);
@@ -126,20 +168,27 @@ void validate(const Manifest& manifest, int64_t weight_bytes) {
             "a kernel's counts do not match its phases");
     for (const Formula& count : counts) validate_formula(count, manifest);
   }
+  for (size_t variant = 0; variant < manifest.variant_count(); ++variant) {
+    for (const Step& step : manifest.steps_of(variant)) {
+      if (step.control) validate_control(step, manifest.steps_of(variant).size(), manifest);
+    }
+  }
   for (const Step& step : manifest.steps) {
-    require(step.task >= 0 && step.task < std::ssize(manifest.tasks), "a step names no task");
-    require(fits(step.workspace, manifest.tasks[step.task].kernel.workspace_bytes, manifest.arena_bytes),
-            "a workspace lies outside the arena");
     for (const Location& location : step.operands) {
       require(is_valid(location, manifest, weight_bytes), "an operand lies outside its memory");
     }
+    if (step.control) continue;
+    require(step.task >= 0 && step.task < std::ssize(manifest.tasks), "a step names no task");
+    require(fits(step.workspace, manifest.tasks[step.task].kernel.workspace_bytes, manifest.arena_bytes),
+            "a workspace lies outside the arena");
     require(!step.operands.empty() && is_writable(step.operands.back(), manifest), "a step has nowhere to write");
   }
 }
 
 /// Format 1 had fixed shapes and no state.
 void upgrade_format_1(ExactJson& manifest) {
-  for (const char* key : {"dimensions", "requirements", "states", "variants"}) manifest[key] = ExactJson::array();
+  for (const char* key : {"dimensions", "requirements", "states", "variants", "counts"})
+    manifest[key] = ExactJson::array();
   for (const char* side : {"inputs", "outputs"}) {
     for (ExactJson& port : manifest.at(side)) port["extents"] = port["extent_names"] = ExactJson::array();
   }
@@ -184,9 +233,42 @@ NT_JSON_FIELDS(DimensionInfo, name, least, most, listed, flag)
 NT_JSON_FIELDS(Requirement, left, right, text)
 NT_JSON_FIELDS(StateInfo, input, output, in_place, bytes)
 NT_JSON_FIELDS(Variant, sizes, steps)
-NT_JSON_FIELDS(Step, task, operands, workspace)
+NT_JSON_FIELDS(CountInfo, name, least, most, origin, flag)
+
+static void to_json(ExactJson& out, const Step& step) {
+  if (!step.control) {
+    out = {{"task", step.task}, {"operands", step.operands}, {"workspace", step.workspace}};
+    return;
+  }
+  const auto& [kind, slots, values, target, routine, text] = *step.control;
+  const std::string_view name =
+      kind == ControlInfo::Kind::routine ? facts_of(routine).name : control_names.at(static_cast<size_t>(kind));
+  out = {{"control", name},  {"operands", step.operands}, {"slots", slots},
+         {"values", values}, {"target", target},          {"text", text}};
+}
+
+static void from_json(const ExactJson& in, Step& step) {
+  in.at("operands").get_to(step.operands);
+  if (!in.contains("control")) {
+    in.at("task").get_to(step.task);
+    in.at("workspace").get_to(step.workspace);
+    return;
+  }
+  const auto name = in.at("control").get<std::string>();
+  const auto kind = std::ranges::find(control_names, name);
+  const auto routine = std::ranges::find(routine_facts, name, &RoutineFacts::name);
+  require(kind != control_names.end() || routine != routine_facts.end(), "a step does something unknown");
+  ControlInfo& control = step.control.emplace();
+  control.kind = static_cast<ControlInfo::Kind>(kind - control_names.begin());
+  if (routine != routine_facts.end()) control.routine = static_cast<Routine>(routine - routine_facts.begin());
+  in.at("slots").get_to(control.slots);
+  in.at("values").get_to(control.values);
+  in.at("target").get_to(control.target);
+  in.at("text").get_to(control.text);
+}
+
 NT_JSON_FIELDS(Manifest, producer, target, architecture, features, threads, arena_bytes, inputs, outputs, tasks, steps,
-               precision, dimensions, requirements, states, variants)
+               precision, dimensions, requirements, states, variants, counts)
 
 int64_t tensor_bytes(int element_bytes, const int64_t* shape, size_t rank) {
   int64_t bytes = element_bytes;
@@ -219,9 +301,15 @@ std::span<const Step> Manifest::steps_of(size_t variant) const {
   return std::span(steps).subspan(first, variants[variant].steps);
 }
 
+bool Manifest::is_counted(const PortInfo& port) const {
+  return std::ranges::any_of(port.extents,
+                             [&](const Formula& extent) { return uses_from(extent, std::ssize(dimensions)); });
+}
+
 std::vector<int64_t> Manifest::largest_shape(const PortInfo& port) const {
   std::vector<Formula::Bounds> ranges;
   for (const DimensionInfo& dimension : dimensions) ranges.push_back({dimension.least, dimension.most});
+  for (const CountInfo& count : counts) ranges.push_back({count.least, count.most});
   std::vector<int64_t> shape = port.shape;
   for (size_t axis = 0; axis < port.extents.size(); ++axis) {
     shape[axis] = std::clamp<int64_t>(port.extents[axis].bounds(ranges).most, 0, port.shape[axis]);

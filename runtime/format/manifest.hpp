@@ -1,10 +1,12 @@
 // The part of a model file that says what to run, on what, and where it came from.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "routines/routines.hpp"
 #include "runtime/cpu/kernel.hpp"
 #include "runtime/element_type.hpp"
 
@@ -18,6 +20,14 @@ struct DimensionInfo {
   int64_t least = 0, most = 0;
   std::vector<int64_t> listed;  ///< If it is not empty, only these sizes are taken.
   std::string flag;             ///< How the user sets it, such as "--dim sequence" or "--shape images".
+};
+
+/// A size that a step gives its value in the course of a run. Formulas number these after the dimensions.
+struct CountInfo {
+  std::string name;
+  int64_t least = 0, most = 0;
+  std::string origin;  ///< For messages: what it is the size of.
+  std::string flag;    ///< What sets its limit, if the user can.
 };
 
 /// Two sizes that must be equal in a run.
@@ -83,10 +93,31 @@ struct TaskInfo {
   KernelInfo kernel;
 };
 
+/// What a step does if it runs no kernel.
+struct ControlInfo {
+  enum class Kind : uint8_t {
+    count,        ///< Gives the count in `slots` the value of its operand, an int64.
+    assign,       ///< Gives the counts in `slots` the `values`, all at once.
+    require,      ///< Fails unless the two `values` are equal. `text` names them.
+    jump_unless,  ///< Goes on at `target`, a place in the variant's list, unless the one value is positive.
+    routine,      ///< The `values` are its arguments.
+  };
+  Kind kind = Kind::count;
+  std::vector<int> slots;
+  std::vector<Formula> values;
+  int target = 0;
+  Routine routine = Routine::rank;
+  std::string text;
+
+  size_t input_count() const { return kind == Kind::routine ? facts_of(routine).inputs : size_t{kind == Kind::count}; }
+  size_t output_count() const { return kind == Kind::routine ? facts_of(routine).outputs : 0; }
+};
+
 struct Step {
   int task = 0;
-  std::vector<Location> operands;  ///< The output is the last.
-  int64_t workspace = 0;           ///< A byte offset into the arena.
+  std::vector<Location> operands;        ///< The outputs are the last. A kernel has one.
+  int64_t workspace = 0;                 ///< A byte offset into the arena.
+  std::optional<ControlInfo> control{};  ///< If it has one, it has no task and no workspace.
 };
 
 struct Manifest {
@@ -105,6 +136,7 @@ struct Manifest {
   std::vector<Requirement> requirements;
   std::vector<StateInfo> states;  ///< They are not among the inputs and outputs.
   std::vector<Variant> variants;  ///< If it is empty, all steps make one variant.
+  std::vector<CountInfo> counts;
 
   /// The ID that users know an entry of `tasks` by. Kernels that differ only in scalar parameters share a key, and
   /// count as the first entry that has it.
@@ -114,6 +146,8 @@ struct Manifest {
   size_t variant_count() const { return variants.empty() ? 1 : variants.size(); }
   /// A part of `steps`.
   std::span<const Step> steps_of(size_t variant) const;
+  /// Whether the port has an axis that only the run itself can tell.
+  bool is_counted(const PortInfo& port) const;
   /// No extent of the port exceeds this in any run.
   std::vector<int64_t> largest_shape(const PortInfo& port) const;
 };

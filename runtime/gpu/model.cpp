@@ -1,6 +1,7 @@
 #include "runtime/gpu/model.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime/error.hpp"
 #include "runtime/pages.hpp"
@@ -32,6 +33,11 @@ bool disturbs(const Manifest& manifest, const Step& writer, const Step& other) {
     return overlap(location, writer.operands.back()) || overlap(location, workspace(writer));
   };
   return is_written(workspace(other)) || std::ranges::any_of(other.operands, is_written);
+}
+
+nettune_tensor with_shape(nettune_tensor tensor, Axes shape) {
+  tensor.shape = shape.data();
+  return tensor;
 }
 
 /// Whether moving the tensor at once, gaps and all, is cheaper than moving its pieces one by one.
@@ -67,6 +73,7 @@ GpuModel::GpuModel(const ModelFile& file, const std::string& path, int device) {
 
 GpuContext::GpuContext(const GpuModel& model, const Manifest& manifest)
     : model_(model), manifest_(manifest), queue_(model.gpu->make_queue()) {
+  const int64_t size_count = std::ssize(manifest.dimensions) + std::ssize(manifest.counts);
   int64_t used = 0;
   const auto take = [&](int64_t bytes) {
     const GpuAddress address{nullptr, used};
@@ -82,14 +89,23 @@ GpuContext::GpuContext(const GpuModel& model, const Manifest& manifest)
   for (const StateInfo& state : manifest.states) {
     states_.push_back({take(state.buffer_bytes()), take(state.in_place ? 0 : state.output.bytes())});
   }
-  sizes_address_ = take(8 * std::ssize(manifest.dimensions));
+  sizes_address_ = take(8 * size_count);
   status_address_ = take(4 * std::ssize(manifest.steps));
   memory_ = model.gpu->allocate(used);
   sizes_address_.memory = status_address_.memory = memory_.get();
   for (Port& port : inputs_) port.address.memory = memory_.get();
   for (Port& port : outputs_) port.address.memory = memory_.get();
   for (State& state : states_) state.current.memory = state.next.memory = memory_.get();
-  queued_sizes_.reserve(most_queued_sizes * manifest.dimensions.size());
+  queued_sizes_.reserve(most_queued_sizes * size_count);
+  launches_.resize(manifest.steps.size());
+  stretches_.resize(manifest.steps.size());
+  int64_t control_bytes = 0;
+  for (const Step& step : manifest.steps) {
+    int64_t bytes = 0;
+    for (const Location& operand : step.operands) bytes += round_up(operand.bytes, buffer_alignment);
+    if (step.control) control_bytes = std::max(control_bytes, bytes);
+  }
+  if (control_bytes > 0) control_operands_ = Pages::small(control_bytes);
 
   for (size_t variant = 0; variant < manifest.variant_count(); ++variant) record(manifest.steps_of(variant));
   if (!statuses_.empty()) queue_->fill(status_address_, std::byte{0}, 4 * std::ssize(statuses_));
@@ -97,22 +113,36 @@ GpuContext::GpuContext(const GpuModel& model, const Manifest& manifest)
 }
 
 void GpuContext::record(std::span<const Step> steps) {
+  std::vector<bool> is_target(steps.size() + 1);
+  for (const Step& step : steps) {
+    if (step.control) is_target[step.control->target] = true;
+  }
+  for (size_t first = 0, end = 1; first < steps.size(); first = end++) {
+    if (steps[first].control) continue;
+    while (end < steps.size() && !steps[end].control && !is_target[end]) ++end;
+    record_stretch(steps.subspan(first, end - first));
+  }
+}
+
+void GpuContext::record_stretch(std::span<const Step> steps) {
   std::span<const Step> group;
   for (const Step& step : steps) {
+    const int64_t number = &step - manifest_.steps.data();
     GpuLaunch launch{model_.kernels[step.task].get()};
     for (const Location& location : step.operands) launch.arguments.push_back(locate(location));
     launch.arguments.push_back({memory_.get(), step.workspace});
-    launch.arguments.push_back(status_address_ + 4 * std::ssize(launches_));
+    launch.arguments.push_back(status_address_ + 4 * number);
     launch.beside_previous =
         !group.empty() && group.size() < most_side_by_side &&
         std::ranges::none_of(
             group,
             [&](const Step& other) { return disturbs(manifest_, step, other) || disturbs(manifest_, other, step); });
     group = launch.beside_previous ? std::span(group.data(), group.size() + 1) : std::span(&step, 1);
-    launches_.push_back(std::move(launch));
+    launches_[number] = std::move(launch);
     if (manifest_.tasks[step.task].kernel.checks_indices) statuses_.resize(manifest_.steps.size());
   }
-  sequences_.push_back(steps.empty() ? nullptr : model_.gpu->record(std::span(launches_).last(steps.size())));
+  const size_t first = steps.data() - manifest_.steps.data();
+  stretches_[first] = {model_.gpu->record(std::span(launches_).subspan(first, steps.size())), steps.size()};
 }
 
 GpuContext::~GpuContext() {
@@ -164,7 +194,7 @@ void GpuContext::drain() {
 }
 
 void GpuContext::write_sizes(const Sizes& sizes) {
-  const std::vector<int64_t>& values = sizes.values();
+  const std::vector<int64_t>& values = sizes.all();
   if (values.empty()) return;
   if (queued_sizes_.empty() || !std::ranges::equal(values, std::span(queued_sizes_).last(values.size()))) {
     if (queued_sizes_.size() == most_queued_sizes * values.size()) drain();
@@ -200,29 +230,62 @@ void GpuContext::read_output(size_t index, const nettune_tensor& tensor, bool ma
   });
 }
 
-void GpuContext::unstage(std::span<const nettune_tensor> outputs) const {
+void GpuContext::unstage(std::span<const nettune_tensor> outputs, const Sizes& sizes) const {
   for (size_t i = 0; i < outputs.size(); ++i) {
     const PortInfo& port = manifest_.outputs[i];
-    if (!is_worth_staging(outputs[i], port)) continue;
-    const Axes extents = extents_of(outputs[i]);
+    if (!is_worth_staging(with_shape(outputs[i], sizes.result(i)), port)) continue;
+    const Axes extents = sizes.result(i);
     copy_elements(extents, outputs_[i].staging.data(), port.shape, outputs[i].data, extents, port.type.bytes);
   }
 }
 
-void GpuContext::launch(size_t variant, std::span<double> step_ms) {
-  if (step_ms.empty()) {
-    if (sequences_[variant]) queue_->run(*sequences_[variant]);
-    return;
-  }
-  for (const Step& step : manifest_.steps_of(variant)) {
-    const size_t number = &step - manifest_.steps.data();
-    const double ms = queue_->time(*model_.gpu->record({&launches_[number], 1}));
-    if (number < step_ms.size()) step_ms[number] = ms;
-  }
+bool GpuContext::has_failed() {
+  if (!statuses_.empty()) queue_->read(statuses_.data(), status_address_, 4 * std::ssize(statuses_));
+  drain();
+  return std::ranges::any_of(statuses_, [](int32_t status) { return status != kernel_ok; });
 }
 
-void GpuContext::enqueue(std::span<const nettune_tensor> inputs, std::span<const nettune_tensor> outputs,
-                         const Sizes& sizes, std::optional<void*> stream, std::span<double> step_ms) {
+std::optional<size_t> GpuContext::run_control(const Step& step, size_t place, Sizes& sizes) {
+  const ControlInfo& control = *step.control;
+  std::array<void*, most_routine_operands> operands{};
+  std::byte* free = control_operands_.data();
+  for (size_t i = 0; i < step.operands.size(); ++i) {
+    const Location& operand = step.operands[i];
+    operands[i] = std::exchange(free, free + round_up(operand.bytes, buffer_alignment));
+    if (i < control.input_count() && operand.bytes > 0) queue_->read(operands[i], locate(operand), operand.bytes);
+  }
+  // What a failed kernel has left is no valid input. The wait also ends the transfers of the control before this one.
+  if (!step.operands.empty() && has_failed()) return std::nullopt;
+  const size_t next = controller_.run(control, place, operands.data(), sizes);
+  for (size_t i = control.input_count(); i < step.operands.size(); ++i) {
+    if (step.operands[i].bytes > 0) queue_->write(locate(step.operands[i]), operands[i], step.operands[i].bytes);
+  }
+  if (!control.slots.empty()) write_sizes(sizes);
+  return next;
+}
+
+bool GpuContext::launch(Sizes& sizes, std::span<double> step_ms) {
+  const std::span<const Step> steps = manifest_.steps_of(sizes.variant());
+  for (size_t place = 0; place < steps.size();) {
+    const size_t number = &steps[place] - manifest_.steps.data();
+    if (steps[place].control) {
+      const std::optional<size_t> next = run_control(steps[place], place, sizes);
+      if (!next) return false;
+      place = *next;
+    } else if (step_ms.empty()) {
+      queue_->run(*stretches_[number].sequence);
+      place += stretches_[number].steps;
+    } else {
+      const double ms = queue_->time(*model_.gpu->record({&launches_[number], 1}));
+      if (number < step_ms.size()) step_ms[number] += ms;
+      ++place;
+    }
+  }
+  return true;
+}
+
+void GpuContext::enqueue(std::span<const nettune_tensor> inputs, std::span<const nettune_tensor> outputs, Sizes& sizes,
+                         std::optional<void*> stream, std::span<double> step_ms) {
   // On a caller's stream the tensors are read and written in its order, which a copy on the host could not keep.
   const bool may_stage = !stream;
   queue_->use_stream(stream);
@@ -233,21 +296,22 @@ void GpuContext::enqueue(std::span<const nettune_tensor> inputs, std::span<const
     for (size_t i = 0; i < inputs.size(); ++i) stages_input |= is_worth_staging(inputs[i], manifest_.inputs[i]);
     if (may_stage && stages_input) drain();
     for (size_t i = 0; i < inputs.size(); ++i) write_input(i, inputs[i], may_stage);
-    launch(sizes.variant(), step_ms);
-    for (size_t i = 0; i < outputs.size(); ++i) read_output(i, outputs[i], may_stage);
+    if (launch(sizes, step_ms)) {
+      sizes.finish();
+      for (size_t i = 0; i < outputs.size(); ++i) read_output(i, with_shape(outputs[i], sizes.result(i)), may_stage);
+    }
   } catch (const Error&) {
     queue_->use_stream(std::nullopt);
-    queue_->wait();  // After a failure the caller may free its tensors at once.
+    queue_->wait();       // After a failure the caller may free its tensors at once.
+    if (!stream) wait();  // A kernel of this run may have failed too, which the next run must not hear of.
     throw;
   }
   queue_->use_stream(std::nullopt);
 }
 
 std::optional<size_t> GpuContext::wait() {
-  if (!statuses_.empty()) queue_->read(statuses_.data(), status_address_, 4 * std::ssize(statuses_));
-  drain();
+  if (!has_failed()) return std::nullopt;
   const auto failed = std::ranges::find_if(statuses_, [](int32_t status) { return status != kernel_ok; });
-  if (failed == statuses_.end()) return std::nullopt;
   queue_->fill(status_address_, std::byte{0}, 4 * std::ssize(statuses_));
   return failed - statuses_.begin();
 }

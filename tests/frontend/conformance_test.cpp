@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 #include <set>
 
 #include "frontend/onnx/model.hpp"
@@ -68,27 +67,24 @@ std::map<std::string, Array> read_inputs(const fs::path& folder) {
   return inputs;
 }
 
-/// Inputs that an error names as deciding a shape are turned into initializers, and no others.
+/// Inputs that an error asks for with --value get their values, and no others.
 Graph import_case(const fs::path& folder, const std::map<std::string, Array>& inputs) {
-  ImportOptions options;
+  ImportOptions options{.max_count = 64};
   for (const auto& [name, values] : inputs) {
     const std::vector<int64_t> shape = values.shape();
     options.shapes[name] = {shape.begin(), shape.end()};
   }
-  for (fs::path path = folder / "model.onnx";; path = folder / "bound.onnx") {
+  while (true) {
     try {
-      return import_onnx(path, options);
+      return import_onnx(folder / "model.onnx", options);
     } catch (const InputError& error) {
       const std::string message = error.what();
-      const size_t names = message.find("depends on the values of input"), unbound = options.shapes.size();
-      std::string model = read_file(path);
+      const size_t names = std::min(message.find("depends on the values of input"), message.find("fix the input"));
+      const size_t known = options.values.size();
       for (const auto& [name, values] : inputs) {
-        if (message.find('"' + name + '"', names) != std::string::npos && options.shapes.erase(name) > 0) {
-          model = with_initializer(model, name, values);
-        }
+        if (message.find('"' + name + '"', names) != std::string::npos) options.values[name] = values;
       }
-      if (options.shapes.size() == unbound) throw;
-      std::ofstream(folder / "bound.onnx", std::ios::binary) << model;
+      if (options.values.size() == known) throw;
     }
   }
 }
@@ -147,7 +143,7 @@ Tally check_written_cases(std::string_view script, std::string_view options = ""
 
 TEST(Conformance, OnnxNodeTestsPassOrAreRefused) {
   if (!std::getenv("NETTUNE_PYTHON")) GTEST_SKIP() << "set NETTUNE_PYTHON to a Python that has onnx and onnxruntime";
-  EXPECT_GE(check_written_cases("write_node_tests.py").passed, 1914);
+  EXPECT_GE(check_written_cases("write_node_tests.py").passed, 1960);
 }
 
 TEST(Conformance, HardCasesAndRandomNodesAgreeWithOnnxRuntime) {

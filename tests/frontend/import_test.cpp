@@ -172,8 +172,14 @@ const std::string unsupported = R"(g (float[2] x, float[n] other) => (float[2] y
   early = Neg(x)  a = Det(early)  b = Det(a)  c = Unique(b)  y = local.Mystery(c, other) })";
 
 TEST(Refusal, ListsEveryUnsupportedOperator) {
-  EXPECT_TRUE(refuses(unsupported, {"3 unsupported operators", "Det: 2 nodes", "\"a\"", "local.Mystery: 1 node",
-                                    "data-dependent shape"}));
+  EXPECT_TRUE(refuses(unsupported, {"2 unsupported operators", "Det: 2 nodes", "\"a\"", "local.Mystery: 1 node"}));
+}
+
+TEST(Refusal, AdvisesToEndTheGraphOnlyWhereThatLeavesTheNetwork) {
+  EXPECT_TRUE(refuses(unsupported, {"--output-name for \"early\""}));
+  const std::string inside = "g (float[2, 2] x) => (y) { a = Neg(x)  b = Det(a)  y = MatMul(b, x) }";
+  EXPECT_TRUE(refuses(inside, {"\"b\"\n  define them as custom operators"}));
+  EXPECT_TRUE(refuses("g (float[2] x) => (y) { y = com.microsoft.nchwc.ReorderInput(x) }", {"ORT_ENABLE_EXTENDED"}));
 }
 
 TEST(Outputs, ChosenOnesDropWhatTheyDoNotNeed) {
@@ -195,7 +201,7 @@ TEST(Refusal, NamesWhatIsWrongWithAGraph) {
   EXPECT_TRUE(refuses(body("y, z = Relu(x)"), {"output 1"}));
   EXPECT_TRUE(refuses(body("y = Add(x, n)"), {"(Add)", "int64"}));
   EXPECT_TRUE(refuses(body("y = Shape(x)"), {"declared as float32"}));
-  EXPECT_TRUE(refuses(body("m = Abs(n)  y = Reshape(x, m)"), {"data-dependent shape", "values of input \"n\""}));
+  EXPECT_TRUE(refuses(body("m = Abs(n)  y = Unsqueeze(x, m)"), {"--value", "values of input \"n\""}));
   EXPECT_TRUE(refuses(body("r = Constant<value_ints = [4611686018427387904]>()  y = Tile(x, r)"), {"(Tile)"}));
   EXPECT_TRUE(refuses(body("i = Constant<value_ints = [0, 2]>()  y = Gather(x, i)"), {"index 2 is out of range"}));
   EXPECT_TRUE(refuses(relu, {"operator set 6"}, {}, 6));

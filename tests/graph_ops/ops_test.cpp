@@ -11,6 +11,7 @@
 #include "graph/ops/normalization.hpp"
 #include "graph/ops/pooling.hpp"
 #include "graph/ops/reduction.hpp"
+#include "graph/ops/selection.hpp"
 
 namespace nt::ops {
 namespace {

@@ -3,11 +3,12 @@ cmake_minimum_required(VERSION 3.25)
 
 # A folder may include from itself and from what its pattern matches. The rule of the deepest folder applies.
 set(task "graph/(base|expr|task)")
-set(may_include_graph "graph")
+set(may_include_routines "routines")
+set(may_include_graph "graph|routines")
 set(may_include_graph/base "graph/base")
 set(may_include_graph/expr "graph/base")
 set(may_include_graph/task "${task}")
-set(may_include_runtime "nettune")
+set(may_include_runtime "nettune|routines")
 set(may_include_frontend "graph")
 set(may_include_models "graph")
 set(may_include_opsched "${task}|runtime")
@@ -25,7 +26,7 @@ set(may_include_api "nettune|graph|frontend|models|opsched|taskscheduler|compile
 set(may_include_cli "nettune|api")
 set(may_include_python "nettune|api")
 
-set(folders api cli compile frontend graph models opsched python runtime taskscheduler)
+set(folders api cli compile frontend graph models opsched python routines runtime taskscheduler)
 list(JOIN folders "|" any_folder)
 list(TRANSFORM folders REPLACE ".+" "${ROOT}/\\0/*.[ch];${ROOT}/\\0/*.[ch]pp" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE files RELATIVE ${ROOT} ${patterns})

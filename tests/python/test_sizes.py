@@ -104,13 +104,8 @@ def test_bad_sizes_are_named_in_python_terms(options, words):
     [
         ("<int64[2] s = {2, 12}> { y = Reshape(x, s) }", "holds only if n is 2"),
         ("{ y = Squeeze(x) }", "whether n is at most 1"),
-        ("<float[1, 1, 4] w = {1, 1, 1, 1}, float[1, 1, 1] r = {1}> { y = RNN(x, w, r) }", "size n varies"),
-        ("{ y = Scan<num_scan_inputs=1, body=b(float[3,4] a) => (float[3,4] c) { c = Neg(a) }>(x) }", "size n varies"),
-        (
-            """<int64 two = {24}> { s = Size(x) big = Greater(s, two)
-               y = If<then_branch=t() => (a) { a = Neg(x) }, else_branch=e() => (b) { b = Abs(x) }>(big) }""",
-            "depends on the size n",
-        ),
+        ("{ y = DFT<axis=0>(x) }", "size n varies"),
+        ("{ n = Shape<end=1>(x) y = Unsqueeze(x, n) }", "depends on the size n"),
     ],
 )
 def test_what_needs_one_size_names_the_node_the_dimension_and_the_way_out(text, words):

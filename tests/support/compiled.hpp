@@ -24,9 +24,10 @@ inline std::vector<Array> run_compiled(const Graph& graph, const std::vector<Arr
   const Partition parts = verified_partition(graph);
   write_model(parts, build_kernels(parts.kernels, target, nullptr, {.target = target.name}, builder), folder / "m.ntm");
 
+  const auto model = std::make_shared<runtime::Model>(folder / "m.ntm");
   std::vector<Array> outputs;
   for (const Port& port : graph.outputs()) {
-    Array& output = outputs.emplace_back(port.tensor.type, port.tensor.shape);
+    Array& output = outputs.emplace_back(port.tensor.type, model->largest_outputs()[outputs.size()].shape);
     std::fill_n(output.mutable_data(), output.byte_count(), std::byte{0xfe});  // So that an unwritten element shows.
   }
   std::deque<std::vector<int64_t>> shapes;
@@ -39,7 +40,12 @@ inline std::vector<Array> run_compiled(const Graph& graph, const std::vector<Arr
     }
     return tensors;
   };
-  runtime::Context(std::make_shared<runtime::Model>(folder / "m.ntm"), 2).run(views(inputs), views(outputs));
+  runtime::Context context(model, 2);
+  context.run(views(inputs), views(outputs));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i] =
+        Array(outputs[i].type(), context.result_shape(i), outputs[i].data(), std::make_shared<Array>(outputs[i]));
+  }
   return outputs;
 }
 

@@ -24,7 +24,7 @@ inline Expr first_element(const Expr& expr, const std::vector<Var>& vars) {
 
 inline bool has_variable(const Expr& expr) {
   bool found = false;
-  const auto on_variable = [&](const Var&) { return found = true, Index(); };
+  const auto on_variable = [&](const Var& var) { return found = found || !var.is_size(), Index(); };
   visit(expr, [&](const Expr& node) {
     for (const Index& index : node->indices) map_index(index, on_variable, [](const Compound&) { return Index(); });
     return !found;
@@ -57,14 +57,15 @@ inline void verify(const Dataflow& flow) {
     expect(stage.tensor.type == stage.body.type() && byte_size(stage.tensor.type) == byte_size(storage.type), stage,
            "has the wrong type");
     expect(stage.tensor.shape == extents_of(stage.axes), stage, "has axes that do not match its shape");
-    expect(element_count(stage.tensor.shape) == element_count(storage.shape), stage, "has changed its size");
+    expect(varies(storage.shape) || element_count(stage.tensor.shape) == element_count(storage.shape), stage,
+           "has changed its size");
     expect(!stage.is_output || (stage.tensor == storage && stage.task_output == id), stage,
            "is an output, so it must keep its shape and end its task");
     for (const Expr& load : find_all(stage.body, Op::load)) verify_load(flow, stage, load->tensor);
     expect(!has_variable(first_element(stage.body, stage.axes)), stage, "uses a variable that is not its own");
   }
   for (const Port& port : flow.graph.outputs()) {
-    ensure(element_count(port.tensor.shape) == 0 || flow.stages.contains(port.tensor.id),
+    ensure(is_empty(port.tensor.shape) || flow.stages.contains(port.tensor.id),
            "no stage computes the output " + port.name);
   }
 }

@@ -203,6 +203,10 @@ struct ImportOptions {
   /// Inputs that the model keeps from run to run, each with the output that gives its next value. Both names may hold a
   /// `*`, which stands for the same text.
   std::map<std::string, std::string> state{};
+  /// Inputs that always have these values, and so are no inputs. One number fills the input's shape.
+  std::map<std::string, Tensor> values{};
+  /// The capacity of a size that depends on data, where nothing in the model bounds it.
+  std::optional<int64_t> max_count{};
 };
 
 inline constexpr const char* default_log = "nettune.jsonl";

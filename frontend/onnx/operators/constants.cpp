@@ -5,6 +5,7 @@
 
 #include "frontend/onnx/four_bits.hpp"
 #include "frontend/onnx/operators.hpp"
+#include "graph/ops/computed_shapes.hpp"
 #include "graph/ops/elementwise.hpp"
 #include "graph/ops/generation.hpp"
 
@@ -43,7 +44,7 @@ Values constant_of_shape(Node& node) {
   const Array value = node.has("value") ? node.tensor("value") : Array(DType::f32, {1});
   require(value.size() == 1, "the value must have one element, not {}", value.size());
   const Tensor fill = node.graph.constant(value.reshaped({}));
-  return generate(node, node.sizes(0), [&](const Indices&) { return broadcast_load(node.graph, fill, {}); });
+  return generate(node, node.counts(0), [&](const Indices&) { return broadcast_load(node.graph, fill, {}); });
 }
 
 Values eye_like(Node& node) {
@@ -74,6 +75,9 @@ Values range_node(Node& node) {
   // Half precision is counted in float32 anyway.
   require(node.opset < 27 || is_float(element_type(node.integer("stash_type", 1))), "stash_type must be a float type");
   if (const auto counted = size_range(node.graph, node.input(0), node.input(1), node.input(2))) return {*counted};
+  if (!std::ranges::all_of(node.inputs(), [&](const Tensor& x) { return node.graph.is_constant(x); })) {
+    return {computed_range(node.graph, node.input(0), node.input(1), node.input(2))};
+  }
   return {range(node.graph, node.constant(0), node.constant(1), node.constant(2), DType::f64)};
 }
 
@@ -105,8 +109,8 @@ Values bit_cast(Node& node) {
 Operators constant_operators() {
   return {
       {"Constant", constant_node},
-      {"ConstantOfShape", constant_of_shape, "constant shape"},
-      {"Range", range_node, "constant inputs"},
+      {"ConstantOfShape", constant_of_shape},
+      {"Range", range_node},
       {"EyeLike", eye_like},
       {"HannWindow", [](Node& n) { return cosine_window(n, 0.5, 0.5, 0); }, "constant size"},
       {"HammingWindow", hamming_window, "constant size"},

@@ -1,9 +1,13 @@
-// Branches, loops and sequences. All are resolved at import, so none of them is left in the graph.
+// Branches and loops. One that is decided at import is expanded there, and any other is left to each run.
+#include "graph/ops/control.hpp"
+
 #include <algorithm>
 
 #include "frontend/onnx/operators.hpp"
+#include "frontend/onnx/operators/sequences.hpp"
 #include "frontend/onnx/order.hpp"
-#include "graph/base/limits.hpp"
+#include "graph/ops/counts.hpp"
+#include "graph/ops/elementwise.hpp"
 #include "graph/ops/movement.hpp"
 
 namespace nt::onnx {
@@ -11,29 +15,49 @@ namespace {
 
 using namespace ops;
 
-Values if_node(Node& node) {
-  const GraphDef& then_branch = node.subgraph("then_branch");
-  const GraphDef& else_branch = node.subgraph("else_branch");
-  return node.run_subgraph(node.constant_integer(0) != 0 ? then_branch : else_branch, {});
-}
+/// A Scan of this many steps is unrolled, as a loop would have more kernels.
+constexpr int64_t most_unrolled_steps = 2;
 
-std::vector<Tensor> tensors_of(const Values& values) {
-  require(!values.empty(), "there is no element to take a shape from: a sequence is empty, or a loop never runs");
+std::vector<Tensor> passed_on(const Values& values) {
   std::vector<Tensor> tensors;
   for (const Value& value : values) {
-    require(!value.items, "a sequence is given where a tensor is needed");
+    require(!value.items, "a sequence cannot pass through a branch or a loop that is decided at run time");
+    require(!value.four_bits,
+            "a tensor of four bits cannot pass through a branch or a loop that is decided at run time");
     tensors.push_back(value.tensor);
   }
   return tensors;
 }
 
-Value stacked(Graph& graph, const Values& values, int64_t axis) {
-  const Tensor all = stack(graph, tensors_of(values), axis);
-  return {all, values[0].type};
+/// The tensors, as the model sees the values that they stand for.
+Values seen_as(const std::vector<Tensor>& tensors, const Values& like) {
+  Values values;
+  for (size_t k = 0; k < tensors.size(); ++k) values.emplace_back(tensors[k], like[k].type);
+  return values;
 }
 
-Value scalar(Graph& graph, DType type, int64_t value) {
-  return {graph.constant(Array::of_integers(type, {}, {value})), type};
+Values if_node(Node& node) {
+  Graph& graph = node.graph;
+  const GraphDef& then_branch = node.subgraph("then_branch");
+  const GraphDef& else_branch = node.subgraph("else_branch");
+  const Tensor& condition = node.input(0);
+  if (graph.is_constant(condition))
+    return node.run_subgraph(node.constant_integer(0) != 0 ? then_branch : else_branch, {});
+  Values latest;
+  const auto arm = [&](const GraphDef& body) -> Arm {
+    return [&] { return passed_on(latest = node.run_subgraph(body, {})); };
+  };
+  try {
+    const std::vector<Tensor> results = branch(graph, condition, arm(then_branch), arm(else_branch));
+    return seen_as(results, latest);
+  } catch (const TooLarge&) {
+    throw;
+  } catch (const InputError& error) {
+    const std::vector<std::string> inputs = inputs_among(graph, reach_of(graph, {{condition.id}}));
+    const std::string way_out = inputs.empty() ? "give the sizes that decide it ranges which always lead to it"
+                                               : fmt::format("fix the input {} with --value", list_in_words(inputs));
+    throw InputError(fmt::format("{}\n  both branches are compiled; if you need only one, {}", error.what(), way_out));
+  }
 }
 
 /// Runs one trip of a Loop's body.
@@ -66,25 +90,26 @@ int64_t count_trips(Node& node, const GraphDef& body, Values carried, int64_t ne
   if (needed.empty() && !order.used.contains(body.inputs[0].name)) return most;  // The condition never changes.
   for (int64_t made = 1; made < most; ++made) {
     const Values results = run_trip(node, counter, next + made - 1, carried);
-    if (!goes_on(node.graph, results)) return made;
+    if (!node.graph.is_constant(tensors_of({results[0]})[0]) || !goes_on(node.graph, results)) return made;
     for (size_t n = 0; n < needed.size(); ++n) carried[needed[n]] = results[1 + n];
   }
   return most;
 }
 
-Values loop(Node& node) {
-  const GraphDef& body = node.subgraph("body");
+/// Nothing if only a run can tell whether some trip is the last.
+std::optional<Values> unrolled_loop(Node& node, const GraphDef& body) {
   const int64_t trips = node.has_input(0) ? node.constant_integer(0) : INT64_MAX;
   bool going = !node.has_input(1) || node.constant_integer(1) != 0;
   Values carried = node.values(2);
   const int64_t first_scan = 1 + std::ssize(carried);
-  require(body.outputs.size() >= first_scan, "the body has too few outputs");
   std::vector<Values> scans(body.outputs.size() - first_scan);
   Expansion::Loop watch(node.expansion);
+  if (!scans.empty() && (!going || trips <= 0)) return std::nullopt;  // Only the body can tell their shapes.
   for (int64_t trip = 0; going && trip < trips; ++trip) {
     require_unrollable(trip + 1);
     const Values results = run_trip(node, body, trip, carried);
     if (node.has_input(1) || trip + 1 < trips) {
+      if (!node.graph.is_constant(tensors_of({results[0]})[0])) return std::nullopt;
       going = goes_on(node.graph, results);
       require(going || node.has_input(1),
               "the loop has no first condition, and its body gives a false one: runtimes disagree on whether it stops");
@@ -99,149 +124,147 @@ Values loop(Node& node) {
   return carried;
 }
 
+/// Whether the body hands on the condition that it is given, or a constant true one, as a counted loop's does.
+bool never_stops(Node& node, const GraphDef& body) {
+  GraphDef condition = body;
+  condition.outputs.resize(1);
+  const Order order = order_nodes(condition, condition.outputs);
+  const auto changes = [&](const PortDef& input) {
+    return &input != &body.inputs[1] && order.used.contains(input.name);
+  };
+  if (std::ranges::any_of(body.inputs, changes)) return false;
+  const Values results = run_trip(node, condition, 0, node.values(2));
+  return node.graph.is_constant(tensors_of(results)[0]) && goes_on(node.graph, results);
+}
+
+Values running_loop(Node& node, const GraphDef& body) {
+  Graph& graph = node.graph;
+  const Values first = node.values(2);
+  const Value yes = scalar(graph, DType::boolean, 1);
+  const int64_t first_scan = 1 + std::ssize(first);
+  LoopStart start{.carried = passed_on(first), .scans = body.outputs.size() > first_scan};
+  Expr limit;  // Unless it is a size.
+  if (node.has_input(0)) {
+    limit = integer_elements(graph, reshape(graph, node.input(0), {})).front();
+    if (const std::optional<Extent> trips = formula_of(limit)) {
+      start.trips = larger(trips->varies() ? *trips : Extent(std::clamp<int64_t>(*trips, 0, max_elements)), 0);
+      limit = {};
+    }
+  }
+  const auto within_limit = [&](const Tensor& condition, const Extent& made) {
+    return graph.compute("", {}, [&](const Indices&) {
+      const Expr holds = cast(DType::boolean, load(reshape(graph, condition, {}), {}));
+      return limit ? both(holds, less(index_value(made), limit)) : holds;
+    });
+  };
+  const Tensor condition = node.optional_input(1).value_or(yes.tensor);
+  const bool starts = graph.is_constant(condition) && goes_on(graph, {condition});
+  if (!start.trips || !starts || !never_stops(node, body)) start.goes_on = within_limit(condition, 0);
+  Values latest;
+  const Trip all = run_loop(graph, start, [&](const Extent& trip, const std::vector<Tensor>& carried) {
+    const Value number(graph.size_list({}, {trip}), DType::i64);
+    latest = node.run_subgraph(body, joined({number, yes}, seen_as(carried, first)));
+    const std::vector<Tensor> results = passed_on(latest);
+    Trip next{part(results, 1, first_scan), part(results, first_scan, std::ssize(results))};
+    if (!start.goes_on) return next;
+    next.goes_on = within_limit(results[0], trip + 1);
+    if (node.has_input(1)) return next;
+    graph.check("check that a loop with no first condition never gives a false one",
+                map(graph, "", results[0], within_limit(yes.tensor, trip + 1), [&](const Expr& own, const Expr& more) {
+                  return either(
+                      cast(DType::boolean, own),
+                      unary(Op::bit_not, start.trips ? less(index_value(trip + 1), index_value(*start.trips)) : more));
+                }));
+    return next;
+  });
+  return seen_as(joined(all.carried, all.scanned), part(latest, 1, std::ssize(latest)));
+}
+
+Values loop(Node& node) {
+  const GraphDef& body = node.subgraph("body");
+  require(body.inputs.size() >= 2 && body.outputs.size() >= std::max(1, node.input_count() - 1),
+          "the body has too few inputs or outputs");
+  const auto is_known = [&](int position) {
+    return !node.has_input(position) || node.graph.is_constant(node.input(position));
+  };
+  const std::optional<Values> unrolled = is_known(0) && is_known(1) ? unrolled_loop(node, body) : std::nullopt;
+  return unrolled ? *unrolled : running_loop(node, body);
+}
+
+/// Moves the first axis to another place.
+Tensor with_first_at(Graph& graph, const Tensor& x, int64_t axis) {
+  Axes order = axis_range(1, x.rank());
+  order.insert(order.begin() + resolve_axis(axis, x.rank()), 0);
+  return transpose(graph, x, order);
+}
+
 Values scan_node(Node& node) {
+  Graph& graph = node.graph;
   require(node.opset >= 9, "the batched Scan of operator set 8 is not supported");
   const GraphDef& body = node.subgraph("body");
   const int64_t scanned = node.integer("num_scan_inputs");
   require(scanned > 0 && scanned <= node.input_count(), "num_scan_inputs is out of range");
   const int states = node.input_count() - static_cast<int>(scanned);
   require(body.outputs.size() >= states, "the body has too few outputs");
-  std::vector<Values> scans(body.outputs.size() - states);
   const auto list = [&](std::string_view name, size_t count) {
     const std::vector<int64_t> values = node.integers(name, std::vector<int64_t>(count, 0));
     require(values.size() == count, "{} must have {} entries", name, count);
     return values;
   };
-  const Axes input_axes = list("scan_input_axes", scanned);
+  const Values inputs = node.values(0), first = part(inputs, 0, states);
   const std::vector<int64_t> backwards = list("scan_input_directions", scanned);
-  const auto length = [&](int k) {
-    return int64_t{node.input(states + k).shape[resolve_axis(input_axes[k], node.input(states + k).rank())]};
-  };
-  require(length(0) <= most_steps, "the scan has over {} steps, which is too many to unroll", most_steps);
+  Axes axes = list("scan_input_axes", scanned);
+  for (int k = 0; k < scanned; ++k) axes[k] = resolve_axis(axes[k], node.input(states + k).rank());
+  const Extent length = node.input(states).shape[axes[0]];
+  for (int k = 0; k < scanned; ++k) {
+    require(graph.require_equal(node.input(states + k).shape[axes[k]], length).has_value(),
+            "the scanned inputs differ in length");
+  }
 
-  Values carried = part(node.values(0), 0, states);
-  Expansion::Loop watch(node.expansion);
-  for (int64_t step = 0; step < length(0); ++step) {
+  Values latest;
+  const auto step = [&](const Extent& trip, const std::vector<Tensor>& carried) {
+    Values arguments = seen_as(carried, first);
     for (int k = 0; k < scanned; ++k) {
-      require(length(k) == length(0), "the scanned inputs differ in length");
-      const Tensor item = take(node.graph, node.input(states + k), input_axes[k], backwards[k] != 0 ? -1 - step : step);
-      carried.emplace_back(item, node.value(states + k).type);
+      const Tensor& all = node.input(states + k);
+      const Shape shape = joined(part(all.shape, 0, axes[k]), part(all.shape, axes[k] + 1, all.rank()));
+      const Tensor item = view(graph, all, shape, [&](Indices i) {
+        i.insert(i.begin() + axes[k], backwards[k] != 0 ? length - 1 - trip : trip);
+        return i;
+      });
+      arguments.emplace_back(item, inputs[states + k].type);
     }
-    const Values results = node.run_subgraph(body, carried);
-    carried = part(results, 0, states);
-    for (size_t k = 0; k < scans.size(); ++k) scans[k].push_back(results[states + k]);
-    watch.end_trip([&](int64_t most) { return std::min<int64_t>(most, length(0) - step - 1); });
-  }
-  const Axes output_axes = list("scan_output_axes", scans.size());
-  const std::vector<int64_t> prepended = list("scan_output_directions", scans.size());
-  for (size_t k = 0; k < scans.size(); ++k) {
-    if (prepended[k] != 0) std::ranges::reverse(scans[k]);
-    carried.push_back(stacked(node.graph, scans[k], output_axes[k]));
-  }
-  return carried;
-}
-
-/// The position that an input gives among `count` items, or the last possible one if it is omitted.
-int64_t sequence_position(Node& node, int input, int64_t count, int64_t last) {
-  const int64_t position = node.has_input(input) ? node.constant_integer(input) : last;
-  require(position >= -count && position <= last && last >= 0, "position {} is out of range for a sequence of {}",
-          position, count);
-  return position < 0 ? position + count : position;
-}
-
-Values sequence_at(Node& node) {
-  const Values& items = node.sequence(0);
-  node.value(1);
-  return {items[sequence_position(node, 1, std::ssize(items), std::ssize(items) - 1)]};
-}
-
-Values sequence_insert(Node& node) {
-  Values items = node.sequence(0);
-  items.insert(items.begin() + sequence_position(node, 2, std::ssize(items), std::ssize(items)), node.value(1));
-  return {Value::sequence(std::move(items))};
-}
-
-Values sequence_erase(Node& node) {
-  Values items = node.sequence(0);
-  items.erase(items.begin() + sequence_position(node, 1, std::ssize(items), std::ssize(items) - 1));
-  return {Value::sequence(std::move(items))};
-}
-
-Values sequence_empty(Node& node) {
-  node.accept("dtype");  // Items bring their own.
-  return {Value::sequence({})};
-}
-
-Values sequence_map(Node& node) {
-  const GraphDef& body = node.subgraph("body");
-  const size_t count = node.sequence(0).size();
-  const Values operands = node.values(0);
-  std::vector<Values> columns(body.outputs.size());
-  Expansion::Loop watch(node.expansion);
-  for (size_t i = 0; i < count; ++i) {
-    Values arguments;
-    for (const Value& operand : operands) {
-      require(!operand.items || operand.items->size() == count, "the sequences differ in length");
-      arguments.push_back(operand.items ? (*operand.items)[i] : operand);
+    const std::vector<Tensor> results = passed_on(latest = node.run_subgraph(body, arguments));
+    return Trip{part(results, 0, states), part(results, states, std::ssize(results))};
+  };
+  Trip all{passed_on(first)};
+  if (length.varies() || length == 0 || length > most_unrolled_steps) {
+    all = run_loop(graph, {.trips = length, .carried = all.carried}, step);
+  } else {
+    std::vector<std::vector<Tensor>> items(body.outputs.size() - states);
+    for (int64_t trip = 0; trip < length; ++trip) {
+      all = step(trip, all.carried);
+      for (size_t k = 0; k < items.size(); ++k) items[k].push_back(all.scanned[k]);
     }
-    const Values results = node.run_subgraph(body, arguments);
-    for (size_t k = 0; k < columns.size(); ++k) columns[k].push_back(results[k]);
-    watch.end_trip([&](int64_t most) { return std::min(most, static_cast<int64_t>(count - i - 1)); });
+    for (size_t k = 0; k < items.size(); ++k) all.scanned[k] = stack(graph, items[k], 0);
   }
-  Values outputs;
-  for (Values& column : columns) outputs.push_back(Value::sequence(std::move(column)));
-  return outputs;
-}
-
-Values split_to_sequence(Node& node) {
-  const Tensor& x = node.input(0);
-  const int axis = resolve_axis(node.integer("axis", 0), x.rank());
-  const bool drops_axis = !node.flag("keepdims", true) && !node.has_input(1);
-  Shape sizes = node.has_input(1) ? node.sizes(1) : Shape{1};
-  if (!node.has_input(1) || node.input(1).rank() == 0) {
-    const int64_t size = sizes[0];
-    require(size > 0 && x.shape[axis] / size <= most_steps, "cannot split {} into parts of {}", x.shape[axis], size);
-    sizes.assign(x.shape[axis] / size, size);
-    if (x.shape[axis] % size != 0) sizes.push_back(x.shape[axis] % size);
+  const Axes output_axes = list("scan_output_axes", all.scanned.size());
+  const std::vector<int64_t> prepended = list("scan_output_directions", all.scanned.size());
+  for (size_t k = 0; k < all.scanned.size(); ++k) {
+    const Tensor ordered =
+        prepended[k] != 0 ? slice(graph, all.scanned[k], {{0, -1, -max_elements, -1}}) : all.scanned[k];
+    all.scanned[k] = with_first_at(graph, ordered, output_axes[k]);
   }
-  Values items;
-  for (const Tensor& piece : split(node.graph, x, axis, sizes)) {
-    items.emplace_back(drops_axis ? squeeze(node.graph, piece, {axis}) : piece, node.value(0).type);
-  }
-  return {Value::sequence(std::move(items))};
-}
-
-Values concat_from_sequence(Node& node) {
-  const Values& items = node.sequence(0);
-  if (node.flag("new_axis")) return {stacked(node.graph, items, node.integer("axis"))};
-  const Tensor all = concat(node.graph, tensors_of(items), node.integer("axis"));
-  return {{all, items[0].type}};
-}
-
-Values has_element(Node& node) {
-  return {scalar(node.graph, DType::boolean, node.has_input(0) && node.value(0).exists())};
+  return seen_as(joined(all.carried, all.scanned), latest);
 }
 
 }  // namespace
 
 Operators control_operators() {
-  constexpr std::string_view position = "constant position";
-  constexpr std::string_view plain = "on plain tensors and sequences";
+  constexpr std::string_view sequences = "sequences only if it is decided when compiling";
   return {
-      {"If", if_node, "constant condition"},
-      {"Loop", loop, "constant trip count and condition; unrolled"},
-      {"Scan", scan_node, "from operator set 9; unrolled"},
-      {"SequenceEmpty", sequence_empty},
-      {"SequenceConstruct", [](Node& n) { return Values{Value::sequence(n.values(0))}; }},
-      {"SequenceLength", [](Node& n) { return Values{scalar(n.graph, DType::i64, std::ssize(n.sequence(0)))}; }},
-      {"SequenceAt", sequence_at, position},
-      {"SequenceInsert", sequence_insert, position},
-      {"SequenceErase", sequence_erase, position},
-      {"SequenceMap", sequence_map},
-      {"SplitToSequence", split_to_sequence, "constant sizes"},
-      {"ConcatFromSequence", concat_from_sequence},
-      {"OptionalHasElement", has_element, plain},
-      {"OptionalGetElement", [](Node& n) { return Values{n.value(0)}; }, plain},
+      {"If", if_node, sequences},
+      {"Loop", loop, sequences},
+      {"Scan", scan_node, "from operator set 9"},
   };
 }
 

@@ -8,6 +8,7 @@
 #include "graph/ops/movement.hpp"
 #include "graph/ops/pooling.hpp"
 #include "graph/ops/reduction.hpp"
+#include "graph/ops/regions.hpp"
 #include "graph/ops/scatter.hpp"
 
 namespace nt::onnx {
@@ -72,6 +73,20 @@ Values conv_transpose_node(Node& node) {
     window.after[axis] += -extra[axis];
   }
   return with_bias(node, conv_transpose(node.graph, x, node.input(1), window, node.integer("group", 1)));
+}
+
+Values deformed_conv_node(Node& node) {
+  const Tensor &x = node.input(0), &weights = node.input(1);
+  const Deformation how{node.input(2), node.optional_input(4), node.integer("offset_group", 1)};
+  const Window window = read_window(node, x, kernel_of(node, weights));
+  const Tensor result = deformed_conv(node.graph, x, weights, window, node.integer("group", 1), how);
+  return {node.has_input(3) ? add_channel_bias(node.graph, result, node.input(3)) : result};
+}
+
+Values columns_to_image(Node& node) {
+  const Shape image = node.sizes(1);
+  const Window window = read_window(node, {.shape = joined({1, 1}, image)}, node.constant_integers(2));
+  return {add_up_blocks(node.graph, node.input(0), image, window)};
 }
 
 Values causal_conv(Node& node) {
@@ -157,6 +172,8 @@ Operators convolution_operators() {
   return {
       {"Conv", [](Node& n) { return with_bias(n, convolve(n, n.input(0), n.input(1))); }},
       {"ConvTranspose", conv_transpose_node},
+      {"DeformConv", deformed_conv_node},
+      {"Col2Im", columns_to_image, "constant shapes"},
       {"CausalConvWithState", causal_conv},
       {"MaxPool", max_pool_node},
       {"MaxUnpool", max_unpool, "constant output_shape"},

@@ -75,8 +75,8 @@ Values biased_gelu(Node& node, const UnaryFunction& function) {
 
 Values quick_gelu(Node& node) {
   const double alpha = node.real("alpha", 1.702F);
-  return {map(node.graph, "swish", node.input(0),
-              [&](const Expr& x) { return x * sigmoid(alpha == 1 ? x : x * alpha); })};
+  return {
+      map(node.graph, "swish", node.input(0), [&](const Expr& x) { return x * sigmoid(alpha == 1 ? x : x * alpha); })};
 }
 
 Values activated(Node& node, const Tensor& x, const NextParameter& alpha, const NextParameter& beta) {

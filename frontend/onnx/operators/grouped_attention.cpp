@@ -64,9 +64,10 @@ class CachePlan {
       const Expr in_cache = both(above(end, 0), apply(Op::le, {end, all}));
       return appends_ ? both(in_cache, equal(start, index_value(past_))) : in_cache;
     };
-    graph_.check(appends_ ? "check that seqlens_k counts the whole cache, with no padding"
-                          : "check that seqlens_k lies within total_sequence_length",
-                 map_all(graph_, "", {ends_, total, starts_}, [&](const Elements& e) { return fits(e[0], e[1], e[2]); }));
+    graph_.check(
+        appends_ ? "check that seqlens_k counts the whole cache, with no padding"
+                 : "check that seqlens_k lies within total_sequence_length",
+        map_all(graph_, "", {ends_, total, starts_}, [&](const Elements& e) { return fits(e[0], e[1], e[2]); }));
   }
 
   const Extent& length() const { return length_; }

@@ -7,6 +7,7 @@
 #include "graph/ops/generation.hpp"
 #include "graph/ops/movement.hpp"
 #include "graph/ops/scatter.hpp"
+#include "graph/ops/selection.hpp"
 
 namespace nt::onnx {
 namespace {
@@ -78,30 +79,30 @@ Values one_hot_node(Node& node) {
       {one_hot(node.graph, classes, count, node.integer("axis", -1), on, off, node.opset >= 11), node.value(2).type}};
 }
 
-std::vector<int64_t> nonzero_positions(const Array& values) {
-  std::vector<int64_t> positions;
-  for (int64_t i = 0; i < values.size(); ++i) {
-    if (values.real(i) != 0) positions.push_back(i);
-  }
-  return positions;
-}
-
-Values non_zero(Node& node) {
-  const Shape& shape = node.input(0).shape;
-  const std::vector<int64_t> positions = nonzero_positions(node.constant(0, table_bits));
-  require_table({std::ssize(shape), std::ssize(positions)}, "the result");
-  const std::vector<int64_t> strides = strides_of(shape);
-  std::vector<int64_t> coordinates;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    for (const int64_t position : positions) coordinates.push_back(position / strides[axis] % shape[axis]);
-  }
-  return {integer_table(node.graph, {std::ssize(shape), std::ssize(positions)}, coordinates)};
+/// The input, which is flattened if the node names no axis.
+Tensor along_axis(Node& node) {
+  const Tensor& x = node.input(0);
+  return node.has("axis") ? x : reshape(node.graph, x, {size_of(x.shape)});
 }
 
 Values compress(Node& node) {
-  const std::vector<int64_t> kept = nonzero_positions(node.constant(1, table_bits));
-  const Tensor x = node.has("axis") ? node.input(0) : reshape(node.graph, node.input(0), {-1});
-  return {gather(node.graph, x, integer_table(node.graph, {std::ssize(kept)}, kept), node.integer("axis", 0))};
+  require_rank(node.input(1), 1, "the condition");
+  const Tensor kept = nonzero_positions(node.graph, node.input(1));
+  return {gather(node.graph, along_axis(node), kept, node.integer("axis", 0), 0, Negative::error)};
+}
+
+Values unique_node(Node& node) {
+  const Groups found = unique(node.graph, along_axis(node), node.integer("axis", 0), node.flag("sorted", true));
+  return {found.values, found.firsts, found.groups, found.sizes};
+}
+
+Values suppression_node(Node& node) {
+  const auto or_zero = [&](int position, DType type) {
+    return node.has_input(position) ? node.input(position) : zeros(node.graph, type, {});
+  };
+  const Suppression how{or_zero(2, DType::i64), or_zero(3, DType::f32), node.optional_input(4),
+                        node.flag("center_point_box")};
+  return {suppress(node.graph, node.input(0), node.input(1), how)};
 }
 
 }  // namespace
@@ -118,8 +119,10 @@ Operators indexing_operators() {
       {"TensorScatter", tensor_scatter},
       {"ReverseSequence", reverse_sequence},
       {"OneHot", one_hot_node, "constant depth"},
-      {"NonZero", non_zero, "constant input"},
-      {"Compress", compress, "constant condition"},
+      {"NonZero", [](Node& n) { return Values{nonzero_coordinates(n.graph, n.input(0))}; }},
+      {"Compress", compress},
+      {"Unique", unique_node},
+      {"NonMaxSuppression", suppression_node},
   };
 }
 

@@ -112,11 +112,10 @@ Values with_float_bias(Node& node, const Tensor& product, int position) {
 Values matmul_to_float(Node& node) { return with_float_bias(node, dequantised_product(node, {0, 2, 4}, {1, 3, 5}), 6); }
 
 Values dynamic_matmul(Node& node) {
-  Graph& graph = node.graph;
-  const Quantization how = spanning_quantization(graph, node.input(0));
-  const Tensor rows = less_zero_point(graph, quantize(graph, node.input(0), how, how.scale.type), how.zero);
-  const Tensor sums = matmul(graph, rows, centred(node, byte_input(node, 1), 3, 0));
-  return with_float_bias(node, rescale(graph, sums, how.scale, aligned(graph, input_scale(node, 2), 0)), 4);
+  const Tensor weights = byte_input(node, 1);
+  const std::optional<Tensor> zero =
+      node.has_input(3) ? std::optional(zero_point(node, 3, weights.type)) : std::nullopt;
+  return with_float_bias(node, dynamic_product(node.graph, node.input(0), weights, input_scale(node, 2), zero), 4);
 }
 
 }  // namespace
@@ -128,6 +127,15 @@ Tensor dequantised_product(Node& node, const QuantisedOperand& a, const Quantise
   // Both scales broadcast to the result, so a vector of either has one value for each column.
   const Tensor first = aligned(node.graph, input_scale(node, a.scale), 0);
   return rescale(node.graph, sums, first, aligned(node.graph, input_scale(node, b.scale), 0));
+}
+
+Tensor dynamic_product(Graph& graph, const Tensor& x, const Tensor& weights, const Tensor& scale,
+                       const std::optional<Tensor>& zero) {
+  const Quantization how = spanning_quantization(graph, x);
+  const Tensor rows = less_zero_point(graph, quantize(graph, x, how, how.scale.type), how.zero);
+  const Tensor columns =
+      zero ? less_zero_point(graph, weights, aligned(graph, *zero, 0)) : convert(graph, weights, DType::i32);
+  return rescale(graph, matmul(graph, rows, columns), how.scale, aligned(graph, scale, 0));
 }
 
 Operators integer_product_operators() {

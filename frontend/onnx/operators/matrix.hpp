@@ -18,4 +18,8 @@ struct QuantisedOperand {
 /// The product of two quantised operands, as floats. The second may have a scale and a zero point for each column.
 Tensor dequantised_product(Node& node, const QuantisedOperand& a, const QuantisedOperand& b);
 
+/// Quantises x to the range of its values, multiplies it by quantised weights, and gives floats.
+Tensor dynamic_product(Graph& graph, const Tensor& x, const Tensor& weights, const Tensor& scale,
+                       const std::optional<Tensor>& zero);
+
 }  // namespace nt::onnx

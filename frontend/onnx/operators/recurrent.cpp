@@ -5,6 +5,8 @@
 
 #include "frontend/onnx/operators.hpp"
 #include "frontend/onnx/operators/activations.hpp"
+#include "frontend/onnx/operators/matrix.hpp"
+#include "frontend/onnx/operators/quantization.hpp"
 #include "graph/ops/movement.hpp"
 
 namespace nt::onnx {
@@ -21,7 +23,8 @@ std::vector<std::vector<UnaryFunction>> read_activations(Node& node, Cell cell, 
   if (names.empty()) names = joined(defaults, defaults);
   require(names.size() == directions * defaults.size() || names.size() == 2 * defaults.size(),
           "there are {} activations for {} direction(s)", names.size(), directions);
-  const NextParameter alphas = in_order(node.reals("activation_alpha")), betas = in_order(node.reals("activation_beta"));
+  const NextParameter alphas = in_order(node.reals("activation_alpha")),
+                      betas = in_order(node.reals("activation_beta"));
   const double limit = node.real("clip", 0);
   std::vector<std::vector<UnaryFunction>> activations(directions);
   for (size_t k = 0; k < directions * defaults.size(); ++k) {
@@ -34,7 +37,18 @@ std::vector<std::vector<UnaryFunction>> read_activations(Node& node, Cell cell, 
   return activations;
 }
 
-Values recurrent_node(Node& node, Cell cell) {
+/// One direction's product with quantised weights, which are (direction, input, gate × hidden). Their scale is at
+/// `scale`, and their zero point after it.
+std::function<Tensor(const Tensor&)> quantised_weights(Node& node, int weights, int scale, int direction) {
+  const auto own = [&](const Tensor& all) { return take(node.graph, all, 0, direction); };
+  const Tensor values = byte_input(node, weights);
+  return [&graph = node.graph, bytes = own(values), scales = own(input_scale(node, scale)),
+          zeros = own(zero_point(node, scale + 1, values.type))](const Tensor& x) {
+    return dynamic_product(graph, x, bytes, scales, zeros);
+  };
+}
+
+Values recurrent_node(Node& node, Cell cell, bool is_quantised = false) {
   Graph& graph = node.graph;
   const std::string_view direction = node.choice("direction", {"forward", "reverse", "bidirectional"});
   const int directions = direction == "bidirectional" ? 2 : 1;
@@ -43,12 +57,13 @@ Values recurrent_node(Node& node, Cell cell) {
   require_rank(node.input(0), 3, "the input");
   require_rank(node.input(2), 3, "the recurrence weights");
   const Tensor x = swap_batch(node.input(0));
-  const int64_t size = node.input(2).shape[2];
+  const auto weights = [&](int position) {
+    return is_quantised ? transpose(graph, node.input(position), {0, 2, 1}) : node.input(position);
+  };
+  const int64_t size = weights(2).shape[2];
   require(node.integer("hidden_size", size) == size, "hidden_size does not match the weights");
   const int64_t rows = gate_count(cell) * size;
   const auto activations = read_activations(node, cell, directions);
-
-  node.expansion.add(directions * std::min<int64_t>(x.shape[0], most_steps));  // Each step counts as a node.
 
   std::vector<Tensor> steps;
   std::vector<Tensor> hidden;
@@ -65,11 +80,15 @@ Values recurrent_node(Node& node, Cell cell) {
     };
     const Tensor both_biases = node.has_input(3) ? own(node.input(3)) : zeros(graph, x.type, {2 * rows});
     const std::vector<Tensor> biases = split(graph, both_biases, 0, {rows, rows});
-    RecurrentLayer layer{cell, own(node.input(1)), own(node.input(2)), biases[0], biases[1], {}, activations[d]};
+    RecurrentLayer layer{cell, own(weights(1)), own(weights(2)), biases[0], biases[1], {}, activations[d]};
     layer.reverse = d == 1 || direction == "reverse";
     layer.reset_after_product = cell == Cell::gru && node.flag("linear_before_reset");
     layer.coupled_forget = cell == Cell::lstm && node.flag("input_forget");
     if (cell == Cell::lstm && node.has_input(7)) layer.peepholes = own(node.input(7));
+    if (is_quantised) {
+      layer.input_product = quantised_weights(node, 1, 8, d);
+      layer.state_product = quantised_weights(node, 2, 10, d);
+    }
     const RecurrentResult result =
         recurrent(graph, x, layer, {initial(5), cell == Cell::lstm ? initial(6) : Tensor()}, node.optional_input(4));
     steps.push_back(result.steps);
@@ -85,11 +104,11 @@ Values recurrent_node(Node& node, Cell cell) {
 }  // namespace
 
 Operators recurrent_operators() {
-  constexpr std::string_view unrolled = "unrolled over time";
   return {
-      {"RNN", [](Node& n) { return recurrent_node(n, Cell::simple); }, unrolled},
-      {"GRU", [](Node& n) { return recurrent_node(n, Cell::gru); }, unrolled},
-      {"LSTM", [](Node& n) { return recurrent_node(n, Cell::lstm); }, unrolled},
+      {"RNN", [](Node& n) { return recurrent_node(n, Cell::simple); }},
+      {"GRU", [](Node& n) { return recurrent_node(n, Cell::gru); }},
+      {"LSTM", [](Node& n) { return recurrent_node(n, Cell::lstm); }},
+      {"com.microsoft.DynamicQuantizeLSTM", [](Node& n) { return recurrent_node(n, Cell::lstm, true); }},
   };
 }
 

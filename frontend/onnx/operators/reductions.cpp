@@ -1,6 +1,8 @@
 // Reductions, scans and rankings.
 #include "frontend/onnx/operators.hpp"
+#include "graph/ops/movement.hpp"
 #include "graph/ops/reduction.hpp"
+#include "graph/ops/selection.hpp"
 
 namespace nt::onnx {
 namespace {
@@ -56,8 +58,14 @@ Values cumulative(Node& node, Reducer reducer) {
 
 Values top_k_node(Node& node) {
   node.accept("sorted");  // The results are always sorted.
-  const Extent k = node.opset < 10 ? Extent(node.integer("k")) : node.size(1);
-  const Ranking best = top_k(node.graph, node.input(0), node.integer("axis", -1), k, node.flag("largest", true));
+  const Tensor& x = node.input(0);
+  const int axis = resolve_axis(node.integer("axis", -1), x.rank());
+  const auto computed = [&] {
+    return checked_count(node.graph, integer_elements(node.graph, reshape(node.graph, node.input(1), {}))[0],
+                         x.shape[axis]);
+  };
+  const Extent k = node.opset < 10 ? Extent(node.integer("k")) : node.knows_sizes(1) ? node.size(1) : computed();
+  const Ranking best = top_k(node.graph, x, axis, k, node.flag("largest", true));
   return {best.values, best.positions};
 }
 
@@ -84,7 +92,7 @@ Operators reduction_operators() {
       {"CumSum", [](Node& n) { return cumulative(n, Reducer::sum); }, "constant axis"},
       {"CumProd", [](Node& n) { return cumulative(n, Reducer::product); }, "constant axis"},
       {"LogCumSumExp", [](Node& n) { return Values{running_log_sum_exp(n.graph, n.input(0), n.integer("axis", 0))}; }},
-      {"TopK", top_k_node, "constant k"},
+      {"TopK", top_k_node},
   };
 }
 

@@ -4,6 +4,7 @@
 
 #include "frontend/onnx/operators.hpp"
 #include "graph/ops/grid_sample.hpp"
+#include "graph/ops/regions.hpp"
 #include "graph/ops/scalar.hpp"
 
 namespace nt::onnx {
@@ -210,6 +211,16 @@ Values grid_sample_node(Node& node) {
                       node.flag("align_corners"))};
 }
 
+Values roi_align_node(Node& node) {
+  const RegionPooling how{{node.integer("output_height", 1), node.integer("output_width", 1)},
+                          node.integer("sampling_ratio", 0),
+                          node.real("spatial_scale", 1),
+                          node.opset >= 16 && node.choice("coordinate_transformation_mode",
+                                                          {"half_pixel", "output_half_pixel"}) == "half_pixel",
+                          node.choice("mode", {"avg", "max"}) == "max"};
+  return {align_regions(node.graph, node.input(0), node.input(1), node.input(2), how)};
+}
+
 Values affine_grid_node(Node& node) {
   const Shape size = node.sizes(1);
   require(size.size() > 2, "the size must have a batch, a channel and spatial extents");
@@ -223,6 +234,7 @@ Operators sampling_operators() {
       {"Resize", resize_node, "constant scales, sizes and roi; integers only by nearest"},
       {"Upsample", upsample, "constant scales"},
       {"GridSample", grid_sample_node},
+      {"RoiAlign", roi_align_node},
       {"AffineGrid", affine_grid_node, "constant size"},
   };
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "frontend/onnx/operators.hpp"
+#include "graph/ops/computed_shapes.hpp"
 #include "graph/ops/elementwise.hpp"
 #include "graph/ops/movement.hpp"
 
@@ -21,8 +22,9 @@ Values shape_of(Node& node) {
 
 Values reshape_node(Node& node) {
   const Tensor& x = node.input(0);
-  Shape shape = node.sizes(1);
   const bool zero_copies = !node.flag("allowzero");
+  if (!node.knows_sizes(1)) return {computed_reshape(node.graph, x, node.elements(1), zero_copies)};
+  Shape shape = node.sizes(1);
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 0 && zero_copies) shape[axis] = x.shape[resolve_axis(axis, x.rank())];
   }
@@ -51,20 +53,37 @@ Values transpose_node(Node& node) {
   return {transpose(node.graph, node.input(0), node.integers("perm", {forward.rbegin(), forward.rend()}))};
 }
 
+Values expand_node(Node& node) {
+  if (node.knows_sizes(1)) return {expand(node.graph, node.input(0), node.sizes(1))};
+  return {computed_expand(node.graph, node.input(0), node.elements(1))};
+}
+
 Values slice_node(Node& node) {
-  const Shape starts = node.opset < 10 ? Shape(node.integers("starts")) : node.sizes(1);
-  const Shape ends = node.opset < 10 ? Shape(node.integers("ends")) : node.sizes(2);
+  const auto bounds = [&](std::string_view name, int position) {
+    if (node.opset >= 10) return node.elements(position);
+    const std::vector<int64_t> values = node.integers(name);
+    return integer_elements(node.graph, integer_table(node.graph, {values.size()}, values));
+  };
+  const Elements starts = bounds("starts", 1), ends = bounds("ends", 2);
   const Axes axes = node.moved_integers("axes", 3, 10).value_or(axis_range(0, static_cast<int>(starts.size())));
   const Shape steps = node.has_input(4) ? node.sizes(4) : Shape(starts.size(), 1);
   require(ends.size() == starts.size() && axes.size() == starts.size() && steps.size() == starts.size(),
           "starts, ends, axes and steps differ in length");
+  Tensor x = node.input(0);
+  resolve_axes(axes, x.rank());
   std::vector<Slice> slices;
   for (size_t i = 0; i < starts.size(); ++i) {
-    require(steps[i] >= 0 || (ends[i] != INT64_MAX && ends[i] != INT32_MAX),
-            "a backward slice ends at {}: runtimes disagree on whether that takes everything or nothing", ends[i]);
-    slices.push_back({axes[i], starts[i], ends[i], steps[i]});
+    const std::optional<Extent> start = formula_of(starts[i]), end = formula_of(ends[i]);
+    require(steps[i] >= 0 || !end || (*end != INT64_MAX && *end != INT32_MAX),
+            "a backward slice ends at {}: runtimes disagree on whether that takes everything or nothing",
+            end.value_or(0));
+    if (start && end) {
+      slices.push_back({axes[i], *start, *end, steps[i]});
+    } else {
+      x = computed_slice(node.graph, x, axes[i], starts[i], ends[i], steps[i]);
+    }
   }
-  return {slice(node.graph, node.input(0), slices)};
+  return {slice(node.graph, x, slices)};
 }
 
 Values split_node(Node& node) {
@@ -149,14 +168,14 @@ Operators shape_operators() {
   return {
       {"Shape", shape_of},
       {"Size", [](Node& n) { return Values{n.graph.size_list({}, {size_of(n.input(0).shape)})}; }},
-      {"Reshape", reshape_node, "constant shape"},
+      {"Reshape", reshape_node},
       {"Flatten", flatten_node},
       {"Squeeze", squeeze_node, "constant axes"},
       {"Unsqueeze", unsqueeze_node, "constant axes"},
       {"Transpose", transpose_node},
-      {"Expand", [](Node& n) { return Values{expand(n.graph, n.input(0), n.sizes(1))}; }, "constant shape"},
-      {"Tile", [](Node& n) { return Values{tile(n.graph, n.input(0), n.sizes(1))}; }, "constant repeats"},
-      {"Slice", slice_node, "constant bounds"},
+      {"Expand", expand_node},
+      {"Tile", [](Node& n) { return Values{tile(n.graph, n.input(0), n.counts(1))}; }},
+      {"Slice", slice_node, "constant axes and steps"},
       {"Split", split_node, "constant sizes"},
       {"Concat", [](Node& n) { return Values{concat(n.graph, n.inputs(), n.integer("axis"))}; }},
       {"Pad", pad_node, "constant amounts"},

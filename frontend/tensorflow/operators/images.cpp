@@ -136,7 +136,7 @@ Values transposed_convolution(Node& node) {
                    part(sizes, layout.first_spatial(), layout.first_spatial() + layout.rank - 2));
   }
   Window window = padded(node, layout, window_of(node, layout, part(weights.shape, 2, layout.rank)), shape);
-  require(common_shape(node.graph, window.positions(shape), part(x.shape, 2, layout.rank)) &&
+  require(common_shape(node.graph, window.positions(node.graph, shape), part(x.shape, 2, layout.rank)) &&
               node.graph.require_equal(shape[0], x.shape[0]) && shape[1] % weights.shape[1] == 0,
           "a result of shape {} does not fit an input of shape {}", to_string(sizes), to_string(node.input(2).shape));
   for (int axis = 0; axis < window.rank(); ++axis) {
@@ -163,7 +163,7 @@ Values patches(Node& node) {
   const Window window = padded(
       node, layout, window_of(node, layout, layout.spatial(node.integers("ksizes"), "windows"), "rates"), x.shape);
   const Shape patch = joined(window.kernel, {x.shape[1]});
-  const Shape shape = joined({x.shape[0], element_count(patch)}, window.positions(x.shape));
+  const Shape shape = joined({x.shape[0], element_count(patch)}, window.positions(node.graph, x.shape));
   return {layout.leave(view(node.graph, x, shape, [&](const Indices& i) {
     const Indices tap = unflatten(i[1], patch);
     return with(window.source(i, tap), 1, tap.back());

@@ -4,6 +4,7 @@
 #include "graph/ops/movement.hpp"
 #include "graph/ops/normalization.hpp"
 #include "graph/ops/reduction.hpp"
+#include "graph/ops/selection.hpp"
 
 namespace nt::tensorflow {
 namespace {

@@ -5,7 +5,7 @@
 namespace nt {
 
 NT_JSON_FIELDS(ModelRequest, action, model, name, threads, shapes, sizes)
-NT_JSON_FIELDS(ModelReply, status, error, model, threads, ms, step_ms)
+NT_JSON_FIELDS(ModelReply, status, error, model, threads, ms, step_ms, shapes)
 
 namespace {
 

@@ -23,8 +23,9 @@ struct ModelReply {
   int model = 0;  ///< Of a load, with the threads that it got.
   int threads = 0;
   double ms = 0;
-  std::vector<double> step_ms;    ///< Of a profile.
-  std::vector<std::string> data;  ///< Of a fetch: each output's bytes.
+  std::vector<double> step_ms;               ///< Of a profile.
+  std::vector<std::vector<int64_t>> shapes;  ///< Of a fetch: of each output.
+  std::vector<std::string> data;             ///< Of a fetch: each output's bytes.
 };
 
 Message encode(ModelRequest request);

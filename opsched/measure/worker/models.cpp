@@ -54,8 +54,10 @@ ModelReply ModelRunner::answer(const ModelRequest& request) {
     if (request.action == Action::bind) {
       models_[request.model].bind(request);
     } else if (request.action == Action::fetch) {
-      for (const runtime::Pages& output : outputs.memory) {
-        reply.data.emplace_back(reinterpret_cast<const char*>(output.data()), output.size());
+      for (size_t i = 0; i < outputs.memory.size(); ++i) {
+        const std::vector<int64_t>& shape = reply.shapes.emplace_back(context.result_shape(i));
+        reply.data.emplace_back(reinterpret_cast<const char*>(outputs.memory[i].data()),
+                                runtime::tensor_bytes(manifest.outputs[i].type.bytes, shape.data(), shape.size()));
       }
     } else {
       reply.step_ms.resize(request.action == Action::profile ? manifest.steps.size() : 0);

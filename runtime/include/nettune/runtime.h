@@ -131,9 +131,14 @@ NETTUNE_EXPORT nettune_status nettune_context_create(const nettune_model* model,
 NETTUNE_EXPORT void nettune_context_free(nettune_context* context);
 
 /* Gives the shape that one output has in a run on `inputs`, with the context's state as it is now. Only the inputs'
- * shapes are read, and they are checked as a run checks them. `shape` has room for the output's rank. */
+ * shapes are read, and they are checked as a run checks them. `shape` has room for the output's rank. An extent that
+ * depends on the inputs' values is given as the largest that it can be, and the run wants a tensor of that shape. */
 NETTUNE_EXPORT nettune_status nettune_context_output_shape(nettune_context* context, const nettune_tensor* inputs,
                                                            size_t input_count, size_t index, int64_t* shape);
+
+/* Gives the shape that one output had in the latest run that succeeded. If that is smaller than the tensor which the
+ * run was given, the elements lie densely at the start of its data. */
+NETTUNE_EXPORT nettune_status nettune_context_result_shape(nettune_context* context, size_t index, int64_t* shape);
 
 /* Forgets the state, so that the next run starts as the first did. For a model with no state it does nothing. */
 NETTUNE_EXPORT nettune_status nettune_context_reset(nettune_context* context);

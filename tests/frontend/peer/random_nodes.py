@@ -23,6 +23,7 @@ class Node:
     opset: int = 22
     domain: str = ""
     expected: list[Array] | None = None  # The outputs, where ONNX Runtime is not to be asked.
+    omitted: tuple[int, ...] = ()  # Outputs that the node leaves out.
 
 
 def between(low: int, high: int) -> int:

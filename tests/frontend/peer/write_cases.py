@@ -4,9 +4,11 @@ import argparse
 from collections.abc import Iterable
 from pathlib import Path
 
+import contributed_nodes
 import hard_cases
 import onnx
 import onnxruntime as ort
+import selecting_nodes
 from onnx import helper, numpy_helper
 from random_networks import random_network
 from random_nodes import KINDS, Array, Node
@@ -34,12 +36,12 @@ def write_node(folder: Path, node: Node) -> None:
     names = ["" if operand is None else f"x{number}" for number, operand in enumerate(node.operands)]
     feeds = {name: operand for name, operand in zip(names, node.operands, strict=True) if operand is not None}
     initializers = [numpy_helper.from_array(feeds.pop(names[number]), names[number]) for number in node.constants]
-    outputs = [f"y{number}" for number in range(node.outputs)]
+    outputs = ["" if number in node.omitted else f"y{number}" for number in range(node.outputs)]
     graph = helper.make_graph(
         [helper.make_node(node.op, names, outputs, domain=node.domain, **node.attributes)],
         folder.name,
         [hard_cases.value_info(name, value) for name, value in feeds.items()],
-        [helper.make_empty_tensor_value_info(name) for name in outputs],
+        [helper.make_empty_tensor_value_info(name) for name in outputs if name],
         initializers,
     )
     opsets = [helper.make_opsetid(domain, version) for domain, version in ({node.domain: 1} | {"": node.opset}).items()]
@@ -72,6 +74,9 @@ def main() -> None:
             write_node(options.out / f"{kind.__name__}_{number}", kind())
     for number in range(options.networks):
         write_network(options.out / f"network_{number}")
+    for kind in contributed_nodes.KINDS + selecting_nodes.KINDS:
+        for number in range(options.count):
+            write_node(options.out / f"{kind.__module__}_{kind.__name__}_{number}", kind())
 
 
 if __name__ == "__main__":

@@ -15,6 +15,9 @@ from onnx.backend.test.loader import load_model_tests
 # a last window that overhangs the padding as padding. ONNX 1.21's answer to it, ONNX Runtime and PyTorch do not.
 MISTAKEN = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
 
+# The answers of these are NumPy's random numbers. tests/python/test_control_flow.py checks the distribution.
+RANDOM = "test_bernoulli"
+
 # Each four-bit type, and the 8-bit one of the same sign.
 FOUR_BITS = {onnx.TensorProto.INT4: onnx.TensorProto.INT8, onnx.TensorProto.UINT4: onnx.TensorProto.UINT8}
 
@@ -47,6 +50,8 @@ def main() -> None:
     with warnings.catch_warnings(action="ignore"):  # Some of them overflow or divide by zero on purpose.
         cases = load_model_tests(kind="node")
     for case in cases:
+        if case.name.startswith(RANDOM):
+            continue
         data = out / case.name / "test_data_set_0"
         data.mkdir(parents=True)
         inputs, outputs = map(list, case.data_sets[0])

@@ -1,0 +1,1 @@
+nettune_library(nettune_routines FOLDERS .)
