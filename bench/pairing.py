@@ -66,5 +66,8 @@ def compare(
 
 
 def largest_error(actual: Tensors, expected: Tensors) -> float:
-    """As a share of each output's largest value."""
-    return float(np.max([np.abs(actual[name] - value).max() / np.abs(value).max() for name, value in expected.items()]))
+    """As a share of each output's largest value. It is infinite if a shape differs."""
+    if any(actual[name].shape != value.shape for name, value in expected.items()):
+        return float("inf")
+    filled = {name: value for name, value in expected.items() if value.size > 0}
+    return float(np.max([np.abs(actual[name] - value).max() / np.abs(value).max() for name, value in filled.items()]))
