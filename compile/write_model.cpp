@@ -150,7 +150,12 @@ class StepWriter {
     // An operation need not have written a tensor that is still empty.
     const bool is_computed =
         homes_.contains(id) || (graph.stage(id) == nullptr && !graph.is_constant(graph.tensor(id)));
-    return is_computed && !operand.packing ? touch(id, as_seen) : store_constant(id, as_seen, operand);
+    if (!is_computed || operand.packing) return store_constant(id, as_seen, operand);
+    const size_t known = buffers_.size();
+    const Location location = touch(id, as_seen);
+    // What is read before it is written comes from a loop's last trip, so it must last from before that loop.
+    if (buffers_.size() > known) buffers_.back().first_step = 0;
+    return location;
   }
 
   Location store_constant(int id, const Tensor& as_seen, const Operand& operand) {

@@ -1,5 +1,7 @@
 #include "api/tools/values.hpp"
 
+#include <algorithm>
+#include <cctype>
 #include <nlohmann/json.hpp>
 
 #include "api/arrays/npz.hpp"
@@ -17,7 +19,10 @@ Array read_value_file(const std::string& what, const std::string& path) {
 }
 
 Array read_numbers(const std::string& what, std::string_view text) {
-  const auto items = nlohmann::json::parse("[" + std::string(text) + "]", nullptr, false);
+  // Python's spellings are taken too: True, and a list in brackets.
+  std::string list = text.starts_with('[') ? std::string(text) : "[" + std::string(text) + "]";
+  std::ranges::transform(list, list.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+  const auto items = nlohmann::json::parse(list, nullptr, false);
   const auto is_value = [](const nlohmann::json& item) { return item.is_number() || item.is_boolean(); };
   if (!items.is_array() || items.empty() || !std::all_of(items.begin(), items.end(), is_value)) {
     throw InputError(what + ": this is no value\n  write one as 16000, true or 0.5,1,0.8, or name a file as @FILE.npy");

@@ -112,7 +112,8 @@ class Importer {
         scope.values[ports[i]->name] = exact<Value>(
             graph_, add_input(graph_, declared[i], element_type(ports[i]->element_type), shapes[i], options_));
       } catch (const InputError& error) {
-        throw InputError(fmt::format("input \"{}\": {}", ports[i]->name, error.what()));
+        const std::string role = fmt::format("input \"{}\"", ports[i]->name);
+        throw InputError(std::string_view(error.what()).starts_with(role) ? error.what() : role + ": " + error.what());
       }
     }
   }

@@ -16,6 +16,15 @@ constexpr double largest_unasked_room = 1 << 26;
 /// For a positive divisor.
 Expr rounded_up_quotient(const Expr& a, const Expr& b) { return b == index_value(1) ? a : (a + b - 1) / b; }
 
+/// `high` less `low`, if it is written as `low` plus a positive number, as in x[i:i+1].
+std::optional<int64_t> fixed_distance(const Expr& low, const Expr& high) {
+  for (int side = 0; side < 2 && high->op == Op::add; ++side) {
+    const Expr& number = high->args[side];
+    if (high->args[1 - side] == low && number->op == Op::constant && number->integer > 0) return number->integer;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Tensor computed_reshape(Graph& graph, const Tensor& x, Elements shape, bool zero_copies) {
@@ -82,7 +91,10 @@ Tensor computed_slice(Graph& graph, const Tensor& x, int64_t axis, const Expr& s
   const Expr first = place(start, 0), distance = place(end, step > 0 ? 0 : -1) - first;
   const Expr length = rounded_up_quotient(step > 0 ? distance : -distance, index_value(std::abs(step)));
   const Extent offset = start == index_value(0) ? Extent(0) : count_of(graph, first, extent);
-  return view(graph, x, with(x.shape, along, count_of(graph, length, ceil_div(extent, std::abs(step)))),
+  const Extent longest = ceil_div(
+      smaller(extent, (step > 0 ? fixed_distance(start, end) : fixed_distance(end, start)).value_or(max_elements)),
+      std::abs(step));
+  return view(graph, x, with(x.shape, along, count_of(graph, length, longest)),
               [&](const Indices& i) { return with(i, along, i[along] * step + offset); });
 }
 

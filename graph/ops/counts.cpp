@@ -32,11 +32,20 @@ class ValueBounds {
     if (depth > deepest) return {};
     if (const auto found = known_.find(node); found != known_.end()) return found->second;
     Bounds bounds = compute(node, depth + 1);
+    if (is_float(node.type()) && may_round(node)) {
+      constexpr double rounding = 1e-5;
+      bounds = {bounds.low - std::abs(bounds.low) * rounding, bounds.high + std::abs(bounds.high) * rounding};
+    }
     if (std::isnan(bounds.low) || std::isnan(bounds.high)) bounds = {};
     return known_[node] = bounds;
   }
 
  private:
+  static bool may_round(const Expr& node) {
+    const Op op = node->op == Op::reduce ? combiner(node->reducer) : node->op;
+    return op == Op::add || op == Op::sub || op == Op::mul || op == Op::div;
+  }
+
   Bounds of_load(const Expr& node, int depth) {
     const Tensor& tensor = node->tensor;
     Bounds inside;
@@ -56,7 +65,9 @@ class ValueBounds {
     const auto least = static_cast<double>(terms.least()), most = static_cast<double>(terms.most());
     if (gives_position(node->reducer)) return {0, most - 1};
     if (node->reducer == Reducer::product) return {};
-    if (node->reducer != Reducer::sum) return term;
+    if (node->reducer != Reducer::sum && least > 0) return term;
+    if (node->reducer != Reducer::sum)
+      return node->reducer == Reducer::max ? Bounds{.high = term.high} : Bounds{term.low};
     return {term.low * (term.low < 0 ? most : least), term.high * (term.high > 0 ? most : least)};
   }
 
@@ -144,6 +155,10 @@ Extent count_of(Graph& graph, const Expr& value, const std::optional<Extent>& mo
   control.operations.push_back({control.region, {{control.region, {read}}}, {}, {size.slot}});
   control.counts.emplace_back(value, Extent(size), control.region);
   return Extent(size);
+}
+
+bool has_bound(const Graph& graph, const Expr& value) {
+  return ValueBounds(graph).of(value).high <= largest_useful_bound;
 }
 
 Extent checked_count(Graph& graph, const Expr& value, const std::optional<Extent>& most) {

@@ -12,7 +12,9 @@ namespace nt::ops {
 /// The size that an int64 without variables gives, or 0 where that is negative. It is a plain number or a formula if
 /// the value allows that. `most` is a bound that the caller knows.
 Extent count_of(Graph& graph, const Expr& value, const std::optional<Extent>& most = {});
-/// The same, but a negative value makes the run fail.
+/// Whether count_of can find a bound by itself.
+bool has_bound(const Graph& graph, const Expr& value);
+/// As count_of, but a negative value makes the run fail.
 Extent checked_count(Graph& graph, const Expr& value, const std::optional<Extent>& most = {});
 /// Each element of a small tensor of integers, as an int64.
 std::vector<Expr> integer_elements(const Graph& graph, const Tensor& list);

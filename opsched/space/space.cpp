@@ -50,7 +50,7 @@ std::string packing_signature(const Plan& plan) {
   std::string text;
   for (const Operand& operand : plan.operands()) {
     if (!operand.packing) continue;
-    text += fmt::format("{} as {} {};", operand.input, to_string(operand.tensor.type), to_string(operand.tensor.shape));
+    text += fmt::format("{} as {};", operand.input, definition_hash(*operand.packing));
   }
   return text;
 }

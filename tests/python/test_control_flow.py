@@ -122,6 +122,49 @@ def test_nested_loops_carry_a_tensor_that_grows(target):
         compare(x=normal(rows, 2))
 
 
+def test_a_tensor_that_starts_empty_lasts_from_trip_to_trip_though_it_is_no_output():
+    source = model_of("""(float[n, 16] x) => (y) {
+        n = Shape<end=1>(x)  m = Squeeze(n)
+        all, y = Loop(m, "", none) <body = step (int64 i, bool go, float[?, 16] seen) => (go2, longer, item) {
+            go2 = Identity(go)  at = Unsqueeze(i, zero)  row = Gather(x, at)
+            a = MatMul(row, w)  b = MatMul(a, w)  c = MatMul(b, w)
+            longer = Concat<axis=0>(seen, c)  item = ReduceSum(longer, zero)
+        }>
+    }""", none=np.zeros((0, 16), "f4"), w=normal(16, 16) / 4, zero=[0])  # fmt: skip
+    _, compare = compiled(source, dims={"n": range(1, 8)}, typical={"n": 4})
+    compare(x=normal(7, 16))
+
+
+def test_a_size_that_is_scaled_in_floats_reaches_its_largest_value():
+    source = model_of("""(float[n] x) => (y) {
+        n = Shape(x)  f = Cast<to=1>(n)  part = Mul(f, share)  count = Cast<to=7>(part)  y = ConstantOfShape(count)
+    }""", share=np.float32(0.7))  # fmt: skip
+    _, compare = compiled(source, dims={"n": range(1, 11)})
+    for size in range(1, 11):
+        compare(x=normal(size))
+
+
+def test_a_loop_needs_no_flag_if_arithmetic_bounds_its_trips():
+    source = model_of("""(int64 k, float[2] x) => (last, all) {
+        m = Min(k, three)
+        last, all = Loop(m, "", x) <body = step (int64 i, bool go, float[2] u) => (go2, v, item) {
+            go2 = Identity(go)  v = Add(u, u)  item = Neg(v)
+        }>
+    }""", three=3)  # fmt: skip
+    _, compare = compiled(source)
+    for trips in (9, 1, 2):
+        compare(k=trips, x=normal(2))
+
+
+def test_one_row_that_data_picks_is_broadcast():
+    source = model_of("""(int64[1] a, float[5, 3] x) => (y) {
+        b = Add(a, one)  row = Slice(x, a, b)  y = Sub(x, row)
+    }""", one=[1])  # fmt: skip
+    _, compare = compiled(source)
+    for start in (0, 4, -3):
+        compare(a=[start], x=normal(5, 3))
+
+
 def test_a_scan_follows_its_axes_and_directions_at_any_length():
     source = model_of("""(float[3] s, float[3, n] x) => (last, y) {
         last, y = Scan<num_scan_inputs=1, scan_input_axes=[1], scan_input_directions=[1], scan_output_axes=[1],
@@ -240,9 +283,9 @@ def test_the_command_line_fixes_values_and_saves_what_it_finds():
     np.save("i.npy", np.int32([2, 0]))
     np.save("x.npy", x := normal(3, 4))
     flags = ["model.onnx", "--dim", "n=3", "-o", "model.ntm"]
-    for value in "@i.npy", "2, 0":
-        warning = command("compile", *flags, "--value", "c=false", "--value", f"i={value}").stderr
-        assert "--value c=false" in warning
+    for value in "@i.npy", "2, 0", "[2,0]":
+        warning = command("compile", *flags, "--value", "c=False", "--value", f"i={value}").stderr
+        assert "--value c=False" in warning
         command("run", "model.ntm", "--inputs", "x.npy", "--outputs", "out.npz")
         np.testing.assert_array_equal(np.load("out.npz")["z"], x[[2, 0]])
     assert "this is no value" in command("compile", *flags, "--value", "c=maybe", status=2).stderr

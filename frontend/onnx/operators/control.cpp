@@ -149,6 +149,8 @@ Values running_loop(Node& node, const GraphDef& body) {
     if (const std::optional<Extent> trips = formula_of(limit)) {
       start.trips = larger(trips->varies() ? *trips : Extent(std::clamp<int64_t>(*trips, 0, max_elements)), 0);
       limit = {};
+    } else if (has_bound(graph, limit)) {
+      start.trips = count_of(graph, std::exchange(limit, {}));
     }
   }
   const auto within_limit = [&](const Tensor& condition, const Extent& made) {

@@ -1,6 +1,7 @@
 // GroupQueryAttention and RotaryEmbedding of the domain com.microsoft, of which exported language models are built.
 #include "frontend/onnx/operators.hpp"
 #include "graph/ops/attention.hpp"
+#include "graph/ops/counts.hpp"
 #include "graph/ops/elementwise.hpp"
 #include "graph/ops/gather.hpp"
 #include "graph/ops/movement.hpp"
@@ -99,6 +100,10 @@ class CachePlan {
     const Extent grown = past_ + tokens_;
     const std::optional<Shape> known =
         graph_.is_constant(total) ? Shape(graph_.value(total).integers()) : graph_.sizes(total);
+    if (!known && !past_.varies() && past_ > 0) {
+      // Only the run can tell whether the cache has room or grows.
+      return past_ + count_of(graph_, graph_.element(total, 0) - index_value(past_), tokens_);
+    }
     if (!known) {
       graph_.check("check that total_sequence_length counts the past and the new tokens",
                    map(graph_, "", total, [&](const Expr& all) { return equal(all, index_value(grown)); }));

@@ -179,9 +179,7 @@ def group_query_attention() -> Node:
         operands += [None] * 3
     operands += [maybe(normal(pick(1, batch), pick(1, heads), tokens, total)), maybe(normal(heads))]
     fed = (0, 1, 2, 3, 4, 5, 9, 10)
-    case = contributed("GroupQueryAttention", operands, fed, **attributes)
-    case.constants = tuple({*case.constants, 6}) if kind == "buffer" else case.constants
-    return with_outputs(case, 3)
+    return with_outputs(contributed("GroupQueryAttention", operands, fed, **attributes), 3)
 
 
 def quantised_lstm() -> Node:
