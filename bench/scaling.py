@@ -29,12 +29,12 @@ def uniform(*shape: int) -> np.typing.NDArray[np.float32]:
 
 
 def scatter_rows(n: int) -> Case:
-    inputs = {"x": uniform(n, 16), "i": rng.permutation(n)[: n // 2, None], "u": uniform(n // 2, 16)}
+    inputs: Tensors = {"x": uniform(n, 16), "i": rng.permutation(n)[: n // 2, None], "u": uniform(n // 2, 16)}
     return "y = ScatterND(x, i, u)", inputs, {}
 
 
 def scatter_sums(n: int) -> Case:
-    inputs = {"x": uniform(10 * n), "i": rng.integers(0, 10 * n, 10 * n), "u": uniform(10 * n)}
+    inputs: Tensors = {"x": uniform(10 * n), "i": rng.integers(0, 10 * n, 10 * n), "u": uniform(10 * n)}
     return 'y = ScatterElements<reduction="add">(x, i, u)', inputs, {}
 
 
@@ -49,7 +49,7 @@ def top_300(n: int) -> Case:
 
 def suppression(n: int) -> Case:
     boxes = np.concatenate([uniform(1, n, 2), uniform(1, n, 2) / 4], 2)
-    limits = {"most": np.array([300]), "overlap": np.float32([0.5]), "least": np.float32([0.25])}
+    limits = {"most": np.array([300]), "overlap": np.array([0.5], np.float32), "least": np.array([0.25], np.float32)}
     node = "y = NonMaxSuppression<center_point_box=1>(boxes, scores, most, overlap, least)"
     return node, {"boxes": boxes, "scores": uniform(1, 1, n)}, limits
 

@@ -102,7 +102,7 @@ class LoopBuilder {
   }
 
   Dimension carried_size(const Place& place) {
-    const Range range = changing_.at(place);
+    const Range range{0, changing_.at(place)};
     const Extent first = start_.carried[place.first].shape[place.second];
     return own_size("count", range, smaller(first + typical_trips, range.max), "a carried size", true);
   }
@@ -138,27 +138,34 @@ class LoopBuilder {
     first_.actions.insert(first_.actions.begin(), sizes);
   }
 
-  /// Notes the axes that the trip changes, with room for them to keep changing at that rate. Says if there are new
-  /// ones.
+  /// The room for an axis that a trip takes from one extent to another, if it keeps changing at that rate.
+  int64_t room_to_change(const Extent& from, const Extent& to, const Tensor& next) const {
+    const int64_t growth = std::max<int64_t>((to - from).most(), 0);
+    if (graph_.control.max_count || (growth > 0 && room_ == most_trips)) {
+      return std::max(from.most(), given_capacity(graph_, "a size that grows with each trip", {{next.id}}));
+    }
+    return from.most() + checked_product(growth, room_).most();
+  }
+
+  /// Notes the axes that the trip changes, and says if the body must be built again for them.
   bool finds_changes(const std::vector<Tensor>& next) {
-    const size_t before = changing_.size();
+    const std::map<Place, int64_t> before = changing_;
     require(next.size() == current_.size(), "the body carries {} values, not {}", next.size(), current_.size());
+    // An extent may be handed from one tensor to another, and reach each only after that many trips.
+    const bool may_widen = ++attempts_ <= next.size() + 1;
     for (size_t k = 0; k < next.size(); ++k) {
       require_alike(current_[k], next[k], "the loop carries a value");
       for (int axis = 0; axis < next[k].rank(); ++axis) {
         const Extent &from = current_[k].shape[axis], &to = next[k].shape[axis];
-        if (from == to || changing_.contains({k, axis})) continue;
-        const int64_t growth = std::max<int64_t>((to - from).most(), 0);
-        int64_t most = from.most();
-        if (growth > 0 && (graph_.control.max_count || room_ == most_trips)) {
-          most = std::max(most, given_capacity(graph_, "a size that grows with each trip", {{next[k].id}}));
-        } else {
-          most += checked_product(growth, room_).most();
+        if (from == to) continue;
+        if (!changing_.contains({k, axis})) {
+          changing_[{k, axis}] = std::max<int64_t>(room_to_change(from, to, next[k]), 1);
+        } else if (may_widen && std::ranges::count(dimensions_in(to), sizes_.at({k, axis})) == 0) {
+          changing_[{k, axis}] = std::max(changing_[{k, axis}], to.most());
         }
-        changing_[{k, axis}] = {(to - from).least() < 0 ? 0 : from.least(), most};
       }
     }
-    return changing_.size() > before;
+    return changing_ != before;
   }
 
   /// An extent of a scanned result. If it could differ between trips, the first trip sets it and the others must agree.
@@ -258,7 +265,8 @@ class LoopBuilder {
   int64_t room_ = 0;  ///< For this many trips.
   bool is_capped_ = false;
   Extent going_, repeats_;
-  std::map<Place, Range> changing_;
+  std::map<Place, int64_t> changing_;  ///< The room for each axis that changes.
+  size_t attempts_ = 0;
 
   // Of the latest attempt.
   Operation loop_;

@@ -56,8 +56,9 @@ Shape Window::positions(Graph& graph, const Shape& input) const {
     if (ceil_mode)
       last =
           larger(ceil_div(room, strides[axis]) - 1, smaller(ceil_div(room, strides[axis]), (end - 1) / strides[axis]));
-    // The user can make a range start higher, but has no say in a count.
-    require(graph.is_counted(last) ? require_at_most(graph, -1, last) : last >= 0,
+    // The user can make a range start higher, but has no say in a count, and a branch may be meant for some sizes only.
+    require(graph.is_counted(last) || (last.varies() && graph.control.region != 0) ? require_at_most(graph, -1, last)
+                                                                                   : last >= 0,
             "the window {} is larger than the padded input {}", describe(), to_string(input));
     extents.push_back(larger(last + 1, 0));
   }

@@ -11,7 +11,12 @@ TEST(PackingSignature, TellsApartWeightsOfOneShapeInAnotherOrder) {
   const Target avx2{"cpu:test", cpu::Target{.vector_bytes = 32, .vector_registers = 16, .l2_bytes = 512 << 10}};
   const ScheduleSpace space(product_task(64, 1536, 576).task, avx2);
   const auto plan_of = [&](const std::string& knob, int64_t rows = 4) {
-    return std::get<Plan>(space.plan({"contraction", 1, {{"rows", rows}, {"vectors", 3}, {knob, 2}}}));
+    const auto plan =
+        space.plan({"contraction",
+                    1,
+                    {{"rows", rows}, {"vectors", 3}, {"column_parts", 2}, {"row_parts", 1}, {"unroll", 4}, {knob, 2}}});
+    if (const auto* refusal = std::get_if<Refusal>(&plan)) throw std::invalid_argument(refusal->reason);
+    return std::get<Plan>(plan);
   };
   const Plan parts = plan_of("depth_parts"), streams = plan_of("weight_streams");
   ASSERT_EQ(parts.operands().back().tensor.shape, streams.operands().back().tensor.shape);

@@ -165,6 +165,26 @@ def test_one_row_that_data_picks_is_broadcast():
         compare(a=[start], x=normal(5, 3))
 
 
+def test_carried_tensors_may_hand_their_lengths_on():
+    source = model_of("""(int64 m, float[2] p, float[4] q, float[5] r) => (a, b, c) {
+        a, b, c = Loop(m, "", p, q, r) <body = step (int64 i, bool go, float[?] u, float[?] v, float[?] w)
+            => (go2, v2, w2, u2) { go2 = Identity(go)  v2 = Neg(v)  w2 = Neg(w)  u2 = Neg(u) }>
+    }""")
+    _, compare = compiled(source, max_count=3)
+    for trips in range(1, 5):
+        compare(m=trips, p=normal(2), q=normal(4), r=normal(5))
+
+
+def test_a_branch_may_guard_a_window_against_short_inputs():
+    source = model_of("""(float[1, 1, n] x) => (y) {
+        n = Size(x)  fits = Greater(n, three)
+        y = If(fits) <then_branch = a () => (t) { t = Conv(x, w) }, else_branch = b () => (t) { t = Neg(x) }>
+    }""", three=3, w=normal(1, 1, 4))  # fmt: skip
+    _, compare = compiled(source, dims={"n": range(7)})
+    for size in range(7):
+        compare(x=normal(1, 1, size))
+
+
 def test_a_scan_follows_its_axes_and_directions_at_any_length():
     source = model_of("""(float[3] s, float[3, n] x) => (last, y) {
         last, y = Scan<num_scan_inputs=1, scan_input_axes=[1], scan_input_directions=[1], scan_output_axes=[1],

@@ -197,7 +197,11 @@ def ocr_recognition(work: Path) -> Published:
 def piper(work: Path) -> Published:
     path = hf_hub_download("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
     phonemes = np.stack([rng.integers(14, 39, 30), np.zeros(30, np.int64)], 1).reshape(1, -1)
-    inputs = {"input": phonemes, "input_lengths": np.array([phonemes.size]), "scales": np.float32([0.667, 1, 0.8])}
+    inputs = {
+        "input": phonemes,
+        "input_lengths": np.array([phonemes.size]),
+        "scales": np.array([0.667, 1, 0.8], np.float32),
+    }
     flags = "--dim batch_size=1 --dim phonemes=8..256 --typical phonemes=64 --max-count 1500"
     return Published(Path(path), inputs, flags)
 
@@ -207,7 +211,7 @@ def kokoro(work: Path) -> Published:
     path = hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
     inputs = {"input_ids": np.pad(rng.integers(43, 69, 18), 1)[None], "style": normal(1, 256) / 10}
     flags = "--dim sequence_length=3..128 --typical sequence_length=20 --max-count 600"
-    return Published(Path(path), inputs | {"speed": np.float32([1])}, flags)
+    return Published(Path(path), inputs | {"speed": np.array([1], np.float32)}, flags)
 
 
 def silero(work: Path) -> Published:
