@@ -49,6 +49,9 @@ Tensor computed_reshape(Graph& graph, const Tensor& x, Elements shape, bool zero
       open.push_back(axis);
     }
   }
+  Expr inferred = index_value(0);
+  for (const size_t axis : open) inferred = inferred + cast(DType::i64, equal(shape[axis], -1));
+  if (open.size() > 1) check_value(graph, "check that only one extent of a new shape is -1", below(inferred, 2));
   std::optional<Extent> most = total / known;
   if (std::pow(most->most(), open.size()) > largest_unasked_room && open.size() > 1) most.reset();
   if (total == 0) most.reset();

@@ -95,9 +95,19 @@ void share_out_interest(Partition& result, size_t variants) {
   }
 }
 
-bool has_empty_tensor(const Task& task) {
-  return std::ranges::any_of(task.inputs, [](const TaskInput& input) { return is_empty(input.tensor.shape); }) ||
-         std::ranges::any_of(task.stages, [](const Stage& stage) { return is_empty(stage.tensor.shape); });
+/// Whether every loop of the task has a trip at its typical sizes.
+bool has_work(const Task& task) {
+  const auto is_idle = [](const std::vector<Var>& axes) { return typical_count(extents_of(axes)) == 0; };
+  return std::ranges::none_of(task.stages, [&](const Stage& stage) {
+    return is_idle(stage.axes) ||
+           std::ranges::any_of(reductions_in(stage.body), [&](const Expr& sum) { return is_idle(sum->axes); });
+  });
+}
+
+bool has_work_and_inputs(const Task& task) {
+  return has_work(task) && std::ranges::none_of(task.inputs, [](const TaskInput& input) {
+           return typical_count(input.tensor.shape) == 0;
+         });
 }
 
 /// No schedule can be chosen or timed at a size where a tensor is empty, so others then stand in: the largest sizes, or
@@ -105,28 +115,25 @@ bool has_empty_tensor(const Task& task) {
 Task at_sizes_with_work(const Task& general, std::vector<int64_t> sizes) {
   constexpr int64_t values_tried_one_by_one = 16;
   std::vector<Task> tried{with_typical_sizes(general, sizes)};
-  if (has_empty_tensor(at_typical_sizes(tried.back()))) tried.push_back(general);
-  for (int64_t value = 0; has_empty_tensor(at_typical_sizes(tried.back())) && value <= max_elements;
+  if (!has_work_and_inputs(tried.back())) tried.push_back(general);
+  for (int64_t value = 0; !has_work_and_inputs(tried.back()) && value <= max_elements;
        value += value < values_tried_one_by_one ? 1 : value) {
     for (const Dimension& each : dimensions_of(general)) sizes[each.slot] = std::min(each.least + value, each.most);
     tried.push_back(with_typical_sizes(general, sizes));
   }
   for (const Dimension& largest : dimensions_of(general)) {
-    if (!has_empty_tensor(at_typical_sizes(tried.back()))) break;
+    if (has_work_and_inputs(tried.back())) break;
     for (const Dimension& each : dimensions_of(general)) {
       sizes[each.slot] = each == largest ? each.most : std::max<int64_t>(each.least, 1);
     }
     tried.push_back(with_typical_sizes(general, sizes));
   }
-  if (!has_empty_tensor(at_typical_sizes(tried.back()))) return tried.back();
+  if (has_work_and_inputs(tried.back())) return tried.back();
   // Some input is empty in each of them, which leaves the loops their work.
-  const auto has_work = [](const Task& task) {
-    return std::ranges::none_of(task.stages, [](const Stage& stage) { return typical_count(stage.tensor.shape) == 0; });
-  };
   const auto found = std::ranges::find_if(tried, has_work);
   if (found != tried.end()) return *found;
   throw InputError(
-      fmt::format("the task \"{}\" has an empty result at every size that was tried\n"
+      fmt::format("the task \"{}\" has nothing to compute at every size that was tried\n"
                   "  name sizes at which it has work with --typical",
                   general.name));
 }

@@ -185,6 +185,12 @@ def test_a_branch_may_guard_a_window_against_short_inputs():
         compare(x=normal(1, 1, size))
 
 
+def test_a_computed_shape_may_leave_only_one_extent_open():
+    model, compare = compiled(model_of("(float[2] x, int64[3] shape) => (y) { y = Reshape(x, shape) }"))
+    assert "only one extent" in refusal(model.run, {"x": normal(2), "shape": np.array([-1, 2, -1])})
+    compare(x=normal(2), shape=[1, -1, 1])
+
+
 def test_a_scan_follows_its_axes_and_directions_at_any_length():
     source = model_of("""(float[3] s, float[3, n] x) => (last, y) {
         last, y = Scan<num_scan_inputs=1, scan_input_axes=[1], scan_input_directions=[1], scan_output_axes=[1],

@@ -198,3 +198,8 @@ def test_a_task_may_have_work_only_where_one_size_exceeds_another():
 def test_sizes_of_the_wrong_kind_are_named():
     assert "holds no size" in refusal(nettune.import_model, perceptron("n"), dims={"n": []})
     assert "give a dict" in refusal(nettune.import_model, perceptron(), state="x=y")
+
+
+def test_a_sum_may_have_no_terms_at_the_typical_size():
+    source = parsed(f"(float[n] x) => (y) {{ {listed(a=[3], b=[99])} rest = Slice(x, a, b)  y = ReduceSum(rest) }}")
+    check_against_peer(source, [(6,), (2,), (4,)], dims={"n": range(1, 7)}, typical={"n": 2})
