@@ -202,6 +202,19 @@ def test_a_scan_follows_its_axes_and_directions_at_any_length():
         compare(s=normal(3), x=normal(3, length))
 
 
+def test_a_scan_multiplies_its_whole_input_before_the_loop():
+    source = model_of("""(float[2, 5] s, float[2, 9, 3] x) => (last, y) {
+        last, y = Scan<num_scan_inputs=1, scan_input_axes=[1], scan_input_directions=[1],
+            body = step (float[2, 5] h, float[2, 3] item) => (next, out) {
+                fed = MatMul(item, w)  back = MatMul(h, r)  t = Add(fed, back)  next = Tanh(t)
+                across = Transpose(item)  own = MatMul(item, across)  out = Neg(own)
+            }>(s, x)
+    }""", w=normal(3, 5), r=normal(5, 5))  # fmt: skip
+    tasks = nettune.import_model(source).tasks(logs=[])
+    assert sorted(task.weight for task in tasks if task.name.startswith("matmul")) == [1, 9, 9]
+    compiled(source)[1](s=normal(2, 5), x=normal(2, 9, 3))
+
+
 def recurrent(op, gates):
     text = f'(float[n, b, 5] x) => (y, h) {{ y, h = {op}<hidden_size=6, direction="bidirectional">(x, w, r) }}'
     return model_of(text, w=normal(2, 6 * gates, 5) / 2, r=normal(2, 6 * gates, 6) / 2)

@@ -8,6 +8,7 @@
 #include "frontend/onnx/order.hpp"
 #include "graph/ops/counts.hpp"
 #include "graph/ops/elementwise.hpp"
+#include "graph/ops/matmul.hpp"
 #include "graph/ops/movement.hpp"
 
 namespace nt::onnx {
@@ -200,10 +201,42 @@ Tensor with_first_at(Graph& graph, const Tensor& x, int64_t axis) {
   return transpose(graph, x, order);
 }
 
+/// An input of a Scan, of which each step gets a slice.
+struct Scanned {
+  Value whole;
+  int64_t axis = 0;
+  bool backwards = false;
+};
+
+/// Takes each MatMul of a slice with a matrix that no step changes out of the body, and makes its product with the
+/// whole input one more scanned input. One large product is several times quicker than a small one in each step.
+void hoist_products(Node& node, GraphDef& body, std::vector<Scanned>& scanned) {
+  const size_t states = body.inputs.size() - scanned.size();
+  for (size_t number = 0; number < body.nodes.size(); ++number) {
+    const NodeDef product = body.nodes[number];
+    if (product.op != "MatMul" || product.inputs.size() != 2 || product.outputs.size() != 1) continue;
+    const size_t port = std::ranges::find(body.inputs, product.inputs[0], &PortDef::name) - body.inputs.begin();
+    if (port < states || port == body.inputs.size()) continue;
+    GraphDef factor = body;
+    factor.outputs = {{product.inputs[1]}};
+    const Order order = order_nodes(factor, factor.outputs);
+    const auto changes = [&](const PortDef& input) { return order.used.contains(input.name); };
+    const auto is_constant = [](const NodeDef* source) { return source->op == "Constant"; };
+    if (std::ranges::any_of(body.inputs, changes) || !std::ranges::all_of(order.nodes, is_constant)) continue;
+    factor.inputs.clear();
+    const Value weights = node.run_subgraph(factor, {})[0];
+    const auto [whole, axis, backwards] = scanned[port - states];
+    if (weights.four_bits || weights.tensor.rank() != 2 || axis + 1 == whole.tensor.rank()) continue;
+    scanned.push_back({{matmul(node.graph, whole.tensor, weights.tensor), whole.type}, axis, backwards});
+    body.inputs.push_back({product.outputs[0]});
+    body.nodes.erase(body.nodes.begin() + static_cast<int64_t>(number--));
+  }
+}
+
 Values scan_node(Node& node) {
   Graph& graph = node.graph;
   require(node.opset >= 9, "the batched Scan of operator set 8 is not supported");
-  const GraphDef& body = node.subgraph("body");
+  GraphDef body = node.subgraph("body");
   const int64_t scanned = node.integer("num_scan_inputs");
   require(scanned > 0 && scanned <= node.input_count(), "num_scan_inputs is out of range");
   const int states = node.input_count() - static_cast<int>(scanned);
@@ -223,17 +256,23 @@ Values scan_node(Node& node) {
             "the scanned inputs differ in length");
   }
 
+  require(body.inputs.size() == inputs.size(), "its subgraph takes {} inputs, not {}", body.inputs.size(),
+          inputs.size());
+  std::vector<Scanned> sources;
+  for (int k = 0; k < scanned; ++k) sources.push_back({inputs[states + k], axes[k], backwards[k] != 0});
+  hoist_products(node, body, sources);
+
   Values latest;
   const auto step = [&](const Extent& trip, const std::vector<Tensor>& carried) {
     Values arguments = seen_as(carried, first);
-    for (int k = 0; k < scanned; ++k) {
-      const Tensor& all = node.input(states + k);
-      const Shape shape = joined(part(all.shape, 0, axes[k]), part(all.shape, axes[k] + 1, all.rank()));
+    for (const Scanned& source : sources) {
+      const Tensor& all = source.whole.tensor;
+      const Shape shape = joined(part(all.shape, 0, source.axis), part(all.shape, source.axis + 1, all.rank()));
       const Tensor item = view(graph, all, shape, [&](Indices i) {
-        i.insert(i.begin() + axes[k], backwards[k] != 0 ? length - 1 - trip : trip);
+        i.insert(i.begin() + source.axis, source.backwards ? length - 1 - trip : trip);
         return i;
       });
-      arguments.emplace_back(item, inputs[states + k].type);
+      arguments.emplace_back(item, source.whole.type);
     }
     const std::vector<Tensor> results = passed_on(latest = node.run_subgraph(body, arguments));
     return Trip{part(results, 0, states), part(results, states, std::ssize(results))};
