@@ -45,7 +45,7 @@ def copy_with_spectra(folder: Path, work: Path, inputs: Tensors) -> Path | None:
     """A copy in which ONNX Runtime's result stands in for each STFT, if the model has any.
 
     A vocoder takes the phase of frequencies that hold nothing but rounding errors. So ONNX Runtime's own waveform
-    changes by half its size with its optimisations, and only what comes before and after that step can be compared.
+    changes by half its size with its optimisations, and only what comes after that step can be compared.
     """
     model = onnx.load(folder / "model.onnx")
     nodes = [node for node in model.graph.node if node.op_type == "STFT"]

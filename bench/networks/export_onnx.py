@@ -6,8 +6,7 @@ Writes OUT/NAME/{model.onnx,inputs.npz,expected.npz}. The arrays are keyed by th
 graph's input and output names; the expected values come from ONNX Runtime.
 """
 
-import argparse
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -18,6 +17,7 @@ import onnx
 import onnxruntime
 import torch
 import torchvision
+from command_line import parse_arguments
 from torch import Tensor, nn
 
 Inputs = dict[str, Tensor]
@@ -216,19 +216,8 @@ def export(case: Case, folder: Path) -> None:
             raise SystemExit(f"{folder.name}: output {name} is degenerate or disagrees with PyTorch")
 
 
-def parse_arguments(cases: Collection[str]) -> list[Path]:
-    """The folders that the command line asks for."""
-    parser = argparse.ArgumentParser(description="Export networks with seeded random weights to ONNX.")
-    parser.add_argument("out", type=Path)
-    parser.add_argument("names", nargs="*", metavar="name", help=f"default: all of {', '.join(cases)}")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(cases):
-        parser.error(f"unknown networks: {', '.join(sorted(unknown))}")
-    return [arguments.out / name for name in arguments.names or cases]
-
-
 def main(cases: dict[str, Callable[[], Case]]) -> None:
-    for folder in parse_arguments(cases):
+    for folder in parse_arguments(cases, "Export networks with seeded random weights to ONNX."):
         torch.manual_seed(0)
         export(cases[folder.name](), folder)
 

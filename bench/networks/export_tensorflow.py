@@ -4,7 +4,6 @@ Writes OUT/tf_NAME/{model.pb,saved_model,inputs.npz,expected.npz}. The arrays ar
 "input" and "logits": the frozen graph's node names and the SavedModel's signature keys.
 """
 
-import argparse
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import tensorflow as tf
+from command_line import parse_arguments
 from numpy.typing import NDArray
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
@@ -89,14 +89,8 @@ def export(name: str, folder: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Export networks with seeded random weights from TensorFlow.")
-    parser.add_argument("out", type=Path)
-    parser.add_argument("names", nargs="*", metavar="name", help=f"default: all of {', '.join(CASES)}")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(CASES):
-        parser.error(f"unknown networks: {', '.join(sorted(unknown))}")
-    for name in arguments.names or CASES:
-        export(name, arguments.out / f"tf_{name}")
+    for wanted in parse_arguments(CASES, __doc__):
+        export(wanted.name, wanted.with_name(f"tf_{wanted.name}"))
 
 
 if __name__ == "__main__":

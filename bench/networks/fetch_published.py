@@ -3,7 +3,6 @@
 Writes OUT/NAME/{model.onnx,inputs.npz,flags.json}. The flags are those with which nettune imports the model.
 """
 
-import argparse
 import importlib.metadata
 import json
 import shutil
@@ -15,6 +14,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
+from command_line import parse_arguments
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
@@ -228,14 +228,8 @@ MODELS: list[Callable[[Path], Published]] = [
 
 def main() -> None:
     known = {make.__name__: make for make in MODELS}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("out", type=Path)
-    parser.add_argument("names", nargs="*", metavar="name", help=f"default: all of {', '.join(known)}")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(known):
-        parser.error(f"unknown models: {', '.join(sorted(unknown))}")
-    for name in arguments.names or known:
-        model, folder = known[name](arguments.out / ".exports"), arguments.out / name
+    for folder in parse_arguments(known, __doc__):
+        model = known[folder.name](folder.parent / ".exports")
         folder.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(model.path, folder / "model.onnx")
         taken = {port.name for port in onnx.load(model.path).graph.input}

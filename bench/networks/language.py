@@ -10,7 +10,8 @@ from pathlib import Path
 
 import onnx
 import torch
-from export_onnx import Case, bert, bert_tiny_dynamic, export, parse_arguments, tokens, write_model
+from command_line import parse_arguments
+from export_onnx import Case, bert, bert_tiny_dynamic, export, tokens, write_model
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from torch import Tensor, nn
 
@@ -99,7 +100,7 @@ def minilm_dynamic(folder: Path) -> None:
 EXPORTERS: dict[str, Callable[[Path], None]] = {one.__name__: one for one in (decoder, decoder_q4, minilm_dynamic)}
 
 if __name__ == "__main__":
-    for wanted in parse_arguments(EXPORTERS):
+    for wanted in parse_arguments(EXPORTERS, __doc__):
         torch.manual_seed(0)
         wanted.mkdir(parents=True, exist_ok=True)
         EXPORTERS[wanted.name](wanted)

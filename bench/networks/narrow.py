@@ -13,7 +13,8 @@ import numpy as np
 import onnx
 import onnxruntime
 import torch
-from export_onnx import CASES, export, images, parse_arguments
+from command_line import parse_arguments
+from export_onnx import CASES, export, images
 from onnxruntime import quantization
 from onnxruntime.transformers.onnx_model import OnnxModel
 
@@ -87,5 +88,5 @@ def narrow(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    for wanted in parse_arguments(FORMS):
+    for wanted in parse_arguments(FORMS, __doc__):
         narrow(wanted)

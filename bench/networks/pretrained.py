@@ -3,7 +3,6 @@
 Writes OUT/NAME/{model.onnx,inputs.npz,expected.npz}.
 """
 
-import argparse
 import shutil
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 import onnxruntime
 import timm
 import torch
+from command_line import parse_arguments
 from export_onnx import Case, images, write_model
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
@@ -47,17 +47,10 @@ NETWORKS = {"timm_resnet50": timm_resnet50, "minilm": minilm}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("out", type=Path)
-    parser.add_argument("names", nargs="*", metavar="name", help=f"default: all of {', '.join(NETWORKS)}")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(NETWORKS):
-        parser.error(f"unknown networks: {', '.join(sorted(unknown))}")
-    for name in arguments.names or NETWORKS:
+    for folder in parse_arguments(NETWORKS, __doc__):
         torch.manual_seed(0)
-        folder = arguments.out / name
         folder.mkdir(parents=True, exist_ok=True)
-        inputs = NETWORKS[name](folder / "model.onnx")
+        inputs = NETWORKS[folder.name](folder / "model.onnx")
         session = onnxruntime.InferenceSession(folder / "model.onnx", providers=["CPUExecutionProvider"])
         names = [output.name for output in session.get_outputs()]
         expected = dict(zip(names, session.run(names, inputs), strict=True))

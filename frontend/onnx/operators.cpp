@@ -40,8 +40,7 @@ std::string advice_on(const Uses& uses, const std::vector<const NodeDef*>& nodes
   };
   if (has_domain("com.microsoft.nchwc.") || has_domain("com.ms.internal.")) {
     return "\n  ONNX Runtime wrote these for one kind of CPU; import the model from before it was optimised, or save "
-           "it "
-           "with the level ORT_ENABLE_EXTENDED";
+           "it with the level ORT_ENABLE_EXTENDED";
   }
   if (has_domain("com.microsoft.BeamSearch") || has_domain("com.microsoft.GreedySearch") ||
       has_domain("com.microsoft.WhisperBeamSearch")) {

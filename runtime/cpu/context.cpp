@@ -9,7 +9,7 @@ namespace {
 /// Hardware prefetchers run on to the end of a page, so threads' scratch areas never share one.
 constexpr int64_t page_bytes = 4096;
 /// A small run of tensors with gaps touches a little of many huge pages, and would hold them all. An arena up to this
-/// size gets them nevertheless, as they make large runs a few percent faster.
+/// size gets them nevertheless, as that costs little memory and large runs use all of it.
 constexpr int64_t largest_gapped_arena = 128 << 20;
 
 int64_t whole_pages(int64_t bytes) { return round_up(bytes, page_bytes); }

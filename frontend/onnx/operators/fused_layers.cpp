@@ -17,10 +17,6 @@ using namespace ops;
 
 constexpr float contributed_epsilon = 1e-12F;
 
-Tensor with_optional_bias(Node& node, const Tensor& x, int position) {
-  return node.has_input(position) ? add_bias(node.graph, x, node.input(position)) : x;
-}
-
 Tensor with_skip(Node& node, int bias) {
   require_broadcasts_to(node.graph, node.input(1), node.input(0).shape, "the skipped input");
   return binary(node.graph, Op::add, with_optional_bias(node, node.input(0), bias), node.input(1));

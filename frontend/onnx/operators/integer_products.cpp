@@ -105,17 +105,16 @@ Values quantized_gemm(Node& node) {
   return {node.has_input(7) ? requantize(graph, sums, a, b, whole_result(node, 7)) : rescale(graph, sums, a, b)};
 }
 
-Values with_float_bias(Node& node, const Tensor& product, int position) {
-  return {node.has_input(position) ? add_bias(node.graph, product, node.input(position)) : product};
+Values matmul_to_float(Node& node) {
+  return {with_optional_bias(node, dequantised_product(node, {0, 2, 4}, {1, 3, 5}), 6)};
 }
-
-Values matmul_to_float(Node& node) { return with_float_bias(node, dequantised_product(node, {0, 2, 4}, {1, 3, 5}), 6); }
 
 Values dynamic_matmul(Node& node) {
   const Tensor weights = byte_input(node, 1);
   const std::optional<Tensor> zero =
       node.has_input(3) ? std::optional(zero_point(node, 3, weights.type)) : std::nullopt;
-  return with_float_bias(node, dynamic_product(node.graph, node.input(0), weights, input_scale(node, 2), zero), 4);
+  const Tensor product = dynamic_product(node.graph, node.input(0), weights, input_scale(node, 2), zero);
+  return {with_optional_bias(node, product, 4)};
 }
 
 }  // namespace

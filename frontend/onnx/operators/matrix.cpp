@@ -48,4 +48,8 @@ Operators matrix_operators() {
   };
 }
 
+Tensor with_optional_bias(Node& node, const Tensor& x, int position) {
+  return node.has_input(position) ? add_bias(node.graph, x, node.input(position)) : x;
+}
+
 }  // namespace nt::onnx

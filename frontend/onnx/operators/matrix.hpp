@@ -22,4 +22,7 @@ Tensor dequantised_product(Node& node, const QuantisedOperand& a, const Quantise
 Tensor dynamic_product(Graph& graph, const Tensor& x, const Tensor& weights, const Tensor& scale,
                        const std::optional<Tensor>& zero);
 
+/// Adds the node's input at `position` to `x` as a bias, if the node has that input.
+Tensor with_optional_bias(Node& node, const Tensor& x, int position);
+
 }  // namespace nt::onnx
