@@ -31,13 +31,23 @@ OpenShape with_batch_named(OpenShape shape) {
   return shape;
 }
 
+std::string without_output_number(const std::string& name) {
+  return name.ends_with(":0") ? name.substr(0, name.size() - 2) : name;
+}
+
 void drop_output_numbers(ImportOptions& options) {
   std::map<std::string, std::vector<Sizes>> shapes;
   for (const auto& [name, shape] : options.shapes) {
-    const auto entry = shapes.emplace(name.ends_with(":0") ? name.substr(0, name.size() - 2) : name, shape).first;
+    const auto entry = shapes.emplace(without_output_number(name), shape).first;
     require(entry->second == shape, "--shape gives \"{}\" two different values", entry->first);
   }
   options.shapes = std::move(shapes);
+  decltype(options.values) values;
+  for (const auto& [name, value] : options.values) {
+    const auto [entry, is_new] = values.emplace(without_output_number(name), value);
+    require(is_new, "--value gives \"{}\" twice", entry->first);
+  }
+  options.values = std::move(values);
 }
 
 /// Marks the inputs that the outputs' values depend on, and those of the checks that run before them.

@@ -212,6 +212,16 @@ def test_a_check_that_cannot_pass_is_refused_at_import(nodes, words):
     assert words in refusal(text_graph(*nodes), shapes={"x": [2]}, output_names="y")
 
 
+@pytest.mark.parametrize("name", ["k", "k:0"])
+def test_a_value_fixes_an_input(name):
+    placeholder = 'name: "{}" op: "Placeholder" attr {{ key: "dtype" value {{ type: DT_FLOAT }} }}'
+    nodes = placeholder.format("x"), placeholder.format("k"), 'name: "y" op: "Mul" input: "x" input: "k"'
+    graph = "\n".join(f"node {{ {node} }}" for node in nodes).encode()
+    network = nettune.import_model(graph, shapes={"x": (2,)}, values={name: 3.0})
+    assert untuned(network).run({"x": np.float32([1, 2])})["y"].tolist() == [3, 6]
+    assert 'gives "k" twice' in refusal(graph, values={"k": 1.0, "k:0": 2.0})
+
+
 def nested_loops(trips):
     """Each of two loops counts to `trips`, and the inner one negates x."""
 
