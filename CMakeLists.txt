@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(nettune VERSION 0.1.0 LANGUAGES C CXX)
+project(nettune VERSION 0.2.0 LANGUAGES C CXX)
 
 option(NETTUNE_BUILD_TESTS "Build the tests and benchmarks" ON)
 option(NETTUNE_RUNTIME_ONLY "Build just the runtime and the worker, which need none of the compiler's libraries" OFF)

@@ -11,7 +11,7 @@
 
 /* The release that this header is from. nettune_version gives the library's. */
 #define NETTUNE_VERSION_MAJOR 0
-#define NETTUNE_VERSION_MINOR 1
+#define NETTUNE_VERSION_MINOR 2
 #define NETTUNE_VERSION_PATCH 0
 
 #define NETTUNE_EXPORT __attribute__((visibility("default")))
