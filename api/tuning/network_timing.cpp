@@ -98,10 +98,14 @@ void NetworkTiming::run_pair() {
 
 double NetworkTiming::next_pair_ms() const {
   const int networks = defaults_ ? 2 : 1;
-  const int further_runs = (series_.size() > 1 ? networks : 0) + (tuned_->is_on_gpu() ? networks : 1);
   double ms = 0;
-  for (const Series& series : series_)
+  for (const Series& series : series_) {
+    // As in `time`: one run after new inputs, and one that times kernels or steps where the measured run cannot.
+    const int profiling_runs =
+        tuned_->is_on_gpu() ? networks : !is_free_to_profile(tuned_->manifest(), series.latest_ms);
+    const int further_runs = (series_.size() > 1 ? networks : 0) + profiling_runs;
     ms += networks * warmed_run_ms(series.latest_ms) + further_runs * series.latest_ms;
+  }
   return ms;
 }
 
