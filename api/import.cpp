@@ -8,6 +8,7 @@
 #include "frontend/inputs.hpp"
 #include "frontend/load.hpp"
 #include "frontend/onnx/import.hpp"
+#include "frontend/onnx/model.hpp"
 #include "frontend/run_sizes.hpp"
 #include "graph/base/error.hpp"
 #include "graph/base/unknown_name.hpp"
@@ -62,7 +63,7 @@ nettune::Network import_with(const std::string& source, const nettune::ImportOpt
   CustomOperators operators;
   for (const auto& [key, function] : options.operators) {
     const auto& [domain, name] = key;
-    operators[domain.empty() || domain == "ai.onnx" ? name : domain + "." + name] = te::adapt(function);
+    operators[onnx::qualified_name(domain, name)] = te::adapt(function);
   }
   ImportOptions inner = inner_options(options);
   inner.on_note = [&](const std::string& note) { notes.push_back(note); };

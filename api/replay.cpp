@@ -35,8 +35,7 @@ std::vector<const ChoiceRecord*> taken_choices(const Log& log, const std::vector
 }  // namespace
 
 bool is_about(const ChoiceRecord& choice, const Site& site) {
-  return choice.way == way_names[site.way].name && choice.replaces == site.by_rule.keys &&
-         choice.makes == site.instead.keys;
+  return choice.site() == std::tie(way_names[site.way].name, site.by_rule.keys, site.instead.keys);
 }
 
 Replay replay_choices(const nettune::Network::State& network, const Target& target, const Log& log,

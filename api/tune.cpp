@@ -11,6 +11,7 @@
 #include "api/tuning/scratch_folder.hpp"
 #include "api/tuning/survey.hpp"
 #include "api/tuning/tuned_network.hpp"
+#include "graph/base/cause.hpp"
 #include "graph/base/error.hpp"
 #include "opsched/measure/self_test.hpp"
 #include "taskscheduler/scheduler.hpp"
@@ -272,8 +273,7 @@ class TuningRun {
   void warn(const std::string& warning) { report_.table.warnings.push_back(warning); }
 
   void warn_untimed(const std::exception& error, const std::string& what = "the whole network") {
-    const std::string cause = error.what();
-    warn(what + " was not timed: " + cause.substr(0, cause.find('\n')));
+    warn(what + " was not timed: " + cause_of(error.what()));
   }
 
   void tabulate() {

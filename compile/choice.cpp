@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "graph/base/cause.hpp"
 #include "graph/base/error.hpp"
 #include "opsched/log/ranking.hpp"
 
@@ -126,8 +127,7 @@ Choice choose_schedule(const std::string& key, const ScheduleSpace& space, const
     }
   }
   if (!obstacle.empty()) {
-    return fall_back(Fallback::invalid_schedule,
-                     "its logged schedules no longer apply (" + obstacle.substr(0, obstacle.find('\n')) + ")");
+    return fall_back(Fallback::invalid_schedule, "its logged schedules no longer apply (" + cause_of(obstacle) + ")");
   }
   for (const LoggedHistory* history : histories) {
     if (rank_schedules(history->unpacked()).empty()) continue;

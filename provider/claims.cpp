@@ -7,6 +7,7 @@
 #include "api/text/text.hpp"
 #include "frontend/onnx/import.hpp"
 #include "frontend/onnx/operators.hpp"
+#include "graph/base/cause.hpp"
 
 namespace nt::provider {
 namespace {
@@ -18,9 +19,7 @@ constexpr int most_trial_rounds = 200;
 /// What open extents are taken to be in trial imports: one image's side, a short text, and one step of a decoder.
 constexpr std::array<int64_t, 3> guessed_extents{224, 16, 1};
 
-std::string operator_name(const ::onnx::NodeProto& node) {
-  return node.domain().empty() || node.domain() == "ai.onnx" ? node.op_type() : node.domain() + "." + node.op_type();
-}
+std::string operator_name(const ::onnx::NodeProto& node) { return onnx::qualified_name(node.domain(), node.op_type()); }
 
 /// Why the value cannot pass between ONNX Runtime and a part; empty if it can.
 std::string fault_of(const OfferedValue& value) {

@@ -23,6 +23,4 @@ void Host::log(ort::Level level, const std::string& message) const {
   call(ort::Logger_LogMessage, logger_, level, message.c_str(), "nettune", 0, "");
 }
 
-std::string cause_of(const std::string& message) { return message.substr(0, message.find('\n')); }
-
 }  // namespace nt::provider

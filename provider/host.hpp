@@ -69,7 +69,4 @@ class Host {
   const ort::Logger* logger_ = nullptr;
 };
 
-/// What went wrong, without the further lines of a message, which speak of the command line.
-std::string cause_of(const std::string& message);
-
 }  // namespace nt::provider

@@ -88,7 +88,7 @@ SharedModel PartCompiler::compile(const Part& part, const std::string& digest, c
   const nettune::Network network = import_from_memory(part.with_shapes(sizing.shapes), part.weights, sizing.options);
   tune_if_wanted(network, part);
   // It is taken first, so that a log that grows meanwhile does not seem to have been used.
-  const std::string key = key_of(digest, sizing.entry);
+  const std::string key = cache_ ? key_of(digest, sizing.entry) : "";
   const nettune::CompileOptions options = with_existing_logs(settings_.compiling);
   const BuiltNetwork built = build_network(network, options);
   const std::vector<nettune::CompiledTask>& tasks = built.report.tasks;

@@ -41,10 +41,9 @@ std::vector<std::string> newer_field(const google::protobuf::Message& message, i
 
 bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
-std::string qualified_name(const std::string& domain, const std::string& name,
-                           const std::vector<std::string>& overload) {
-  return (is_default_domain(domain) ? "" : domain + ".") + name +
-         (overload.empty() || overload.back().empty() ? "" : ":" + overload.back());
+std::string overloaded_name(const std::string& domain, const std::string& name,
+                            const std::vector<std::string>& overload) {
+  return qualified_name(domain, name) + (overload.empty() || overload.back().empty() ? "" : ":" + overload.back());
 }
 
 int64_t default_opset(const google::protobuf::RepeatedPtrField<proto::OperatorSetIdProto>& imports) {
@@ -83,7 +82,7 @@ class Reader {
     Model model{read(*message.mutable_graph()), default_opset(message.opset_import())};
     for (proto::FunctionProto& source : *message.mutable_functions()) {
       const auto overload = newer_field(source, function_overload_field);
-      FunctionDef& function = model.functions[qualified_name(source.domain(), source.name(), overload)];
+      FunctionDef& function = model.functions[overloaded_name(source.domain(), source.name(), overload)];
       function = {.opset = default_opset(source.opset_import())};
       for (const std::string& name : source.input()) function.body.inputs.push_back({name});
       for (const std::string& name : source.output()) function.body.outputs.push_back({name});
@@ -200,7 +199,7 @@ class Reader {
   NodeDef read(proto::NodeProto& source) {
     const auto overload = newer_field(source, node_overload_field);
     NodeDef node{source.name(),
-                 qualified_name(source.domain(), source.op_type(), overload),
+                 overloaded_name(source.domain(), source.op_type(), overload),
                  {source.input().begin(), source.input().end()},
                  {source.output().begin(), source.output().end()}};
     for (proto::AttributeProto& attribute : *source.mutable_attribute()) {
@@ -242,6 +241,10 @@ void require_complete(const proto::ModelProto& message, bool parsed, std::string
 }
 
 }  // namespace
+
+std::string qualified_name(const std::string& domain, const std::string& name) {
+  return is_default_domain(domain) ? name : domain + "." + name;
+}
 
 DType element_type(int64_t code) {
   // In the order of their codes.

@@ -13,6 +13,9 @@
 
 namespace nt::onnx {
 
+/// How the table of operators names one: "Conv" in the default domain, and "com.microsoft.Gelu" in another.
+std::string qualified_name(const std::string& domain, const std::string& name);
+
 /// Throws InputError for a type that nettune does not have.
 DType element_type(int64_t code);
 /// For int4 and uint4, the 8-bit type of the same sign. For any other type, nothing.

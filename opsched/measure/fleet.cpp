@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/base/cause.hpp"
 #include "graph/base/error.hpp"
 
 namespace nt {
@@ -18,8 +19,6 @@ constexpr size_t most_starting_at_once = 8;
 std::string name_of(const Worker& worker) {
   return worker.command().label.empty() ? "the worker" : "the worker \"" + worker.command().label + "\"";
 }
-
-std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
 
 /// A place for each worker. Only one that has started can tell how many GPUs like its own there are.
 std::vector<std::unique_ptr<Worker>> first_workers(size_t commands, int64_t weight_bytes,
@@ -99,7 +98,7 @@ TrialResult Fleet::persist(Worker& worker, const TrialSpec& trial, const Librari
       worker.enlarge_pool(weight_bytes_);
       return worker.run(trial, libraries, timeout);
     } catch (const std::runtime_error& error) {
-      cause = first_line(error.what());
+      cause = cause_of(error.what());
     }
     revive(worker);
     if (losses == most_losses) {
@@ -117,7 +116,7 @@ void Fleet::revive(Worker& worker) {
     try {
       return worker.start();
     } catch (const Failure& error) {
-      cause = first_line(error.what());
+      cause = cause_of(error.what());
     }
   }
   warn("a worker is lost, and the others take its trials: " + cause);
