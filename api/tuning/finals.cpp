@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "api/tuning/lineups.hpp"
-#include "api/tuning/network_timing.hpp"
 #include "api/tuning/profiler.hpp"
+#include "api/tuning/sampler.hpp"
 
 namespace nt {
 namespace {

@@ -3,29 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
-#include "api/tuning/profiler.hpp"
 #include "opsched/measure/wire/median.hpp"
 
 namespace nt {
 namespace {
 
-/// After other work, a network needs a few runs to fill the caches again. That matters most for short networks.
-constexpr double warming_ms = 30;
-constexpr int most_warming_runs = 4;
 /// Smaller differences than these arise even between two loads of one model, from where they lie in memory.
 constexpr double least_loss_factor = 1.05, least_loss_ms = 0.01;
 /// The accepted chance of calling a network slower when it is equally fast. It must lose 15 pairs of 20, or all of 6.
 constexpr double most_false_alarms = 0.025;
-
-/// Where steps take this long on average, reading the clock around each costs a run about half a percent.
-constexpr double least_profiled_step_ms = 0.01;
-
-/// Whether a run that times its steps takes no longer than any other. A loop's steps may run any number of times.
-bool is_free_to_profile(const runtime::Manifest& manifest, double run_ms) {
-  const auto steps = static_cast<double>(manifest.steps.size()) / static_cast<double>(manifest.variant_count());
-  return run_ms >= steps * least_profiled_step_ms &&
-         std::ranges::none_of(manifest.steps, [](const runtime::Step& step) { return step.control.has_value(); });
-}
 
 /// The chance that, of two equally fast networks, the tuned one loses at least `lost` of the pairs.
 double chance_of_losing(int64_t lost, int64_t pairs) {
@@ -38,10 +24,6 @@ double chance_of_losing(int64_t lost, int64_t pairs) {
 }
 
 }  // namespace
-
-int warming_runs(double run_ms) { return static_cast<int>(std::min<double>(warming_ms / run_ms, most_warming_runs)); }
-
-double warmed_run_ms(double run_ms) { return run_ms > 0 ? (warming_runs(run_ms) + 1) * run_ms : 0; }
 
 bool is_clearly_slower(double tuned_ms, const std::vector<double>& speedups) {
   const double default_ms = tuned_ms * median(speedups);
@@ -66,25 +48,18 @@ void NetworkTiming::load_defaults(const std::string& path, const Host& host) {
   defaults_ = std::move(defaults);
 }
 
-NetworkTiming::Sample NetworkTiming::time(Runner& runner, const Series& series) const {
-  if (series_.size() > 1) runner.generate_inputs(series.sizes);
-  for (int run = 0; run < warming_runs(series.latest_ms); ++run) runner.run({});
-  if (runner.is_on_gpu()) return {runner.run({}), runner.time_kernels()};
-  // Steps that are timed in the very run that is measured add up to it, however the machine's speed changes.
-  std::vector<double> step_ms(runner.manifest().steps.size());
-  const bool is_one_run = is_free_to_profile(runner.manifest(), series.latest_ms);
-  const double whole_ms = runner.run(is_one_run ? step_ms : std::span<double>());
-  if (!is_one_run && &runner == tuned_.get()) runner.run(step_ms);
-  return {whole_ms, 0, call_times(runner.manifest(), step_ms)};
+Sampler NetworkTiming::sampler(Runner& runner, const Series& series) const {
+  const auto new_sizes = series_.size() > 1 ? std::optional(series.sizes) : std::nullopt;
+  return {runner, series.latest_ms, new_sizes, &runner == tuned_.get()};
 }
 
 void NetworkTiming::run_pair() {
   for (Series& series : series_) {
     const bool defaults_first = defaults_ && series.whole.times.size() % 2 == 1;
-    Sample defaults = defaults_first ? time(*defaults_, series) : Sample();
-    const Sample tuned = time(*tuned_, series);
+    Sampler::Sample defaults = defaults_first ? sampler(*defaults_, series).take() : Sampler::Sample();
+    const Sampler::Sample tuned = sampler(*tuned_, series).take();
     if (!tuned_->is_on_gpu()) series.profiles.push_back(tuned.calls);
-    if (defaults_ && !defaults_first) defaults = time(*defaults_, series);
+    if (defaults_ && !defaults_first) defaults = sampler(*defaults_, series).take();
     const auto add = [&](Pairs& pairs, double tuned_ms, double default_ms) {
       pairs.times.push_back(tuned_ms);
       // A network may have no kernel at all, and then takes no time on the device.
@@ -97,14 +72,10 @@ void NetworkTiming::run_pair() {
 }
 
 double NetworkTiming::next_pair_ms() const {
-  const int networks = defaults_ ? 2 : 1;
   double ms = 0;
   for (const Series& series : series_) {
-    // As in `time`: one run after new inputs, and one that times kernels or steps where the measured run cannot.
-    const int profiling_runs =
-        tuned_->is_on_gpu() ? networks : !is_free_to_profile(tuned_->manifest(), series.latest_ms);
-    const int further_runs = (series_.size() > 1 ? networks : 0) + profiling_runs;
-    ms += networks * warmed_run_ms(series.latest_ms) + further_runs * series.latest_ms;
+    const int runs = sampler(*tuned_, series).runs() + (defaults_ ? sampler(*defaults_, series).runs() : 0);
+    ms += runs * series.latest_ms;
   }
   return ms;
 }

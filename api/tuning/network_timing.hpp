@@ -3,15 +3,10 @@
 
 #include <optional>
 
-#include "api/runner.hpp"
-#include "api/tuning/statistics.hpp"
+#include "api/tuning/sampler.hpp"
 
 namespace nt {
 
-/// The untimed runs that a network needs to fill the caches again after other work.
-int warming_runs(double run_ms);
-/// The milliseconds that one timed run takes, with the untimed runs that warm the caches before it.
-double warmed_run_ms(double run_ms);
 /// Whether the tuned network lost by more than the timings' noise. A speedup is one pair's default time / tuned time.
 bool is_clearly_slower(double tuned_ms, const std::vector<double>& speedups);
 
@@ -53,12 +48,7 @@ class NetworkTiming {
   std::map<std::string, double> task_totals() const;
 
  private:
-  struct Sample {
-    double whole_ms = 0, device_ms = 0;
-    CallTimes calls;
-  };
-
-  Sample time(Runner& runner, const Series& series) const;
+  Sampler sampler(Runner& runner, const Series& series) const;
 
   std::unique_ptr<Runner> tuned_, defaults_;
   std::vector<Series> series_;

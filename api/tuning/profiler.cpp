@@ -1,6 +1,6 @@
 #include "api/tuning/profiler.hpp"
 
-#include "api/tuning/network_timing.hpp"
+#include "api/tuning/sampler.hpp"
 #include "api/tuning/scratch_folder.hpp"
 
 namespace nt {
