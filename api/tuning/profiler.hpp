@@ -7,9 +7,6 @@
 
 namespace nt {
 
-/// Picks the calls' times out of the steps', which include those of loops, branches and routines.
-CallTimes call_times(const runtime::Manifest& manifest, const std::vector<double>& step_ms);
-
 class Profiler {
  public:
   /// Writes and loads a model. Throws InputError if no valid inputs can be generated.

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "api/tuning/profiler.hpp"
-
 namespace nt {
 namespace {
 
@@ -20,23 +18,33 @@ bool is_free_to_profile(const runtime::Manifest& manifest, double run_ms) {
          std::ranges::none_of(manifest.steps, [](const runtime::Step& step) { return step.control.has_value(); });
 }
 
-}  // namespace
+Sampler::Parts choose_parts(const Runner& runner, double run_ms, bool wants_calls) {
+  if (runner.is_on_gpu()) return Sampler::Parts::kernels;
+  // Steps that are timed in the very run that is measured add up to it, however the machine's speed changes.
+  if (is_free_to_profile(runner.manifest(), run_ms)) return Sampler::Parts::steps_within;
+  return wants_calls ? Sampler::Parts::steps_apart : Sampler::Parts::none;
+}
 
 int warming_runs(double run_ms) { return static_cast<int>(std::min<double>(warming_ms / run_ms, most_warming_runs)); }
 
+/// Picks the calls' times out of the steps', which include those of loops, branches and routines.
+CallTimes call_times(const runtime::Manifest& manifest, const std::vector<double>& step_ms) {
+  CallTimes times;
+  for (size_t step = 0; step < step_ms.size(); ++step) {
+    if (!manifest.steps[step].control) times.push_back(step_ms[step]);
+  }
+  return times;
+}
+
+}  // namespace
+
 double warmed_run_ms(double run_ms) { return run_ms > 0 ? (warming_runs(run_ms) + 1) * run_ms : 0; }
 
+Sampler::Sampler(Runner& runner, double run_ms, std::optional<NamedSizes> new_sizes, Parts parts)
+    : runner_(runner), new_sizes_(std::move(new_sizes)), warming_runs_(warming_runs(run_ms)), parts_(parts) {}
+
 Sampler::Sampler(Runner& runner, double run_ms, std::optional<NamedSizes> new_sizes, bool wants_calls)
-    : runner_(runner), new_sizes_(std::move(new_sizes)), warming_runs_(warming_runs(run_ms)) {
-  // Steps that are timed in the very run that is measured add up to it, however the machine's speed changes.
-  if (runner.is_on_gpu()) {
-    parts_ = Parts::kernels;
-  } else if (is_free_to_profile(runner.manifest(), run_ms)) {
-    parts_ = Parts::steps_within;
-  } else if (wants_calls) {
-    parts_ = Parts::steps_apart;
-  }
-}
+    : Sampler(runner, run_ms, std::move(new_sizes), choose_parts(runner, run_ms, wants_calls)) {}
 
 int Sampler::runs() const {
   return (new_sizes_ ? 1 : 0) + warming_runs_ + (parts_ == Parts::steps_apart || parts_ == Parts::kernels ? 2 : 1);

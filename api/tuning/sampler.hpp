@@ -8,8 +8,6 @@
 
 namespace nt {
 
-/// The untimed runs that a network needs to fill the caches again after other work.
-int warming_runs(double run_ms);
 /// The milliseconds that one timed run takes, with the untimed runs that warm the caches before it.
 double warmed_run_ms(double run_ms);
 
@@ -21,7 +19,12 @@ class Sampler {
     CallTimes calls;       ///< Of a CPU's steps, if they were wanted.
   };
 
+  /// How the times of the parts are found. The last two need a run of their own.
+  enum class Parts { none, steps_within, steps_apart, kernels };
+
   /// A run is expected to take `run_ms`. With `new_sizes`, inputs of those sizes are generated first.
+  Sampler(Runner& runner, double run_ms, std::optional<NamedSizes> new_sizes, Parts parts);
+  /// Times the parts in a way that does not slow the measured run.
   Sampler(Runner& runner, double run_ms, std::optional<NamedSizes> new_sizes, bool wants_calls);
 
   /// How many runs `take` makes.
@@ -29,13 +32,10 @@ class Sampler {
   Sample take() const;
 
  private:
-  /// How the times of the parts are found. The last two need a run of their own.
-  enum class Parts { none, steps_within, steps_apart, kernels };
-
   Runner& runner_;
   std::optional<NamedSizes> new_sizes_;
   int warming_runs_;
-  Parts parts_ = Parts::none;
+  Parts parts_;
 };
 
 }  // namespace nt
